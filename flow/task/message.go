@@ -1,0 +1,87 @@
+// Package task holds what passes between a coordinator and its workers.
+package task
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Ref names one task of a job.
+type Ref struct {
+	Stage int `json:"stage"`
+	Index int `json:"index"`
+}
+
+// Stage is a set of tasks that start once the stage before has finished.
+type Stage struct {
+	// Name is sample, map, merge, reduce or command.
+	Name  string `json:"name"`
+	Tasks int    `json:"tasks"`
+}
+
+// Attempt names one try at a task.
+type Attempt struct {
+	Job string `json:"job"`
+	Ref
+	// Kind is the letter for the stage in ids: m, r, c, or s1, g2 and so on.
+	Kind   string `json:"kind"`
+	Number int    `json:"number"`
+}
+
+// KindOf returns the letters by which ids name the stage at a position.
+func KindOf(stage Stage, position int) string {
+	switch stage.Name {
+	case "map", "reduce", "command", "sample":
+		return stage.Name[:1]
+	}
+	return fmt.Sprintf("g%d", position)
+}
+
+// TaskID returns the Hadoop-shaped id of the attempt's task.
+func (a Attempt) TaskID() string {
+	return fmt.Sprintf("task_%s_%s_%06d", strings.TrimPrefix(a.Job, "job_"), a.Kind, a.Index)
+}
+
+// ID returns the Hadoop-shaped id of the attempt.
+func (a Attempt) ID() string {
+	return fmt.Sprintf("attempt%s_%d", strings.TrimPrefix(a.TaskID(), "task"), a.Number)
+}
+
+// Assignment asks a worker for one attempt. It holds no command: those come from the root.
+type Assignment struct {
+	Run   string `json:"run"`
+	Epoch int    `json:"epoch"`
+	// User and Attempt.Job locate the stored job.
+	User    string  `json:"user"`
+	Attempt Attempt `json:"attempt"`
+	Work    Work    `json:"work,omitzero"`
+}
+
+// Report tells a coordinator what one worker is doing and has done.
+type Report struct {
+	Worker string `json:"worker"`
+	// Lease is how long the worker may stay silent before Running counts as lost.
+	Lease   time.Duration `json:"lease"`
+	Running []Progress    `json:"running,omitempty"`
+	Results []Result      `json:"results,omitempty"`
+}
+
+// Progress describes a running attempt.
+type Progress struct {
+	Attempt Attempt `json:"attempt"`
+	// Done is the fraction of the input read, from 0 to 1.
+	Done float64 `json:"done,omitempty"`
+	// Status is the program's last status line.
+	Status string `json:"status,omitempty"`
+}
+
+// Result is the end of an attempt: an Output or a Failure.
+type Result struct {
+	Attempt Attempt       `json:"attempt"`
+	Worker  string        `json:"worker,omitempty"`
+	Started time.Time     `json:"started,omitzero"`
+	Took    time.Duration `json:"took,omitempty"`
+	Output  *Output       `json:"output,omitempty"`
+	Failure *Failure      `json:"failure,omitempty"`
+}

@@ -1,0 +1,13 @@
+package task
+
+import "github.com/jobflow/jobflow/infra"
+
+// Part is one file of an output, written but not yet committed. Its bytes are in
+// Upload, else in Object, else in Data.
+type Part struct {
+	// Name is the file's path inside the output folder.
+	Name   string        `json:"name"`
+	Upload *infra.Upload `json:"upload,omitempty"`
+	Object *infra.Object `json:"object,omitempty"`
+	Data   []byte        `json:"data,omitempty"`
+}

@@ -1,0 +1,4 @@
+package flow
+
+// Value is an item of Each: text, a list or a map.
+type Value struct{}

@@ -1,0 +1,32 @@
+package steps
+
+// Role says what a task does with an artifact.
+type Role string
+
+// The roles of artifacts.
+const (
+	// RoleFile is a file or folder that appears in the task's folder.
+	RoleFile Role = "file"
+	// RoleArchive is unpacked, and appears as a folder.
+	RoleArchive Role = "archive"
+	// RoleLibjar appears as a file and is on the class path.
+	RoleLibjar Role = "libjar"
+	// RoleProgram is a step's jar or Spark application.
+	RoleProgram Role = "program"
+)
+
+// Artifact is a staged file or folder, stored once under its content hash.
+type Artifact struct {
+	Role Role `json:"role"`
+	// Name is what the task's folder calls it: its alias, else its base name.
+	Name string `json:"name"`
+	// Source is the location it was staged from.
+	Source string `json:"source"`
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+	// Folder marks a folder, which is stored as a tar archive.
+	Folder     bool `json:"folder,omitempty"`
+	Executable bool `json:"executable,omitempty"`
+	// Copies lists where the bytes are stored, in the order to try them.
+	Copies []string `json:"copies"`
+}

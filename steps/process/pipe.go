@@ -1,0 +1,160 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrInputClosed reports that a command has stopped reading its standard input.
+var ErrInputClosed = errors.New("the command stopped reading its input")
+
+const (
+	bulkPipeSize = 1 << 20
+	// pollMillis bounds how long a bulk pipe takes to notice that it is abandoned.
+	pollMillis = 100
+	// leftoverLimit is more than an abandoned pipe can hold. Past it, the writer is a daemon.
+	leftoverLimit = 16 * bulkPipeSize
+)
+
+type direction int16
+
+const (
+	toChild   direction = unix.POLLOUT
+	fromChild direction = unix.POLLIN
+)
+
+// pipe is jobflow's end of a pipe to a command. Read and Write block, but only until
+// the pipe is abandoned, so a daemon that left the group cannot hang a task.
+//
+// A bulk pipe waits in the kernel. Go's poller would wake for every small write of
+// the command, and yet answer late while all cores are busy.
+type pipe struct {
+	file, childEnd *os.File
+	raw            syscall.RawConn
+	direction      direction
+	bulk           bool
+	moved          func()
+	abandoned      atomic.Bool
+	leftover       int
+	atEnd          chan struct{}
+}
+
+func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
+	ours, theirs, err := openPipe(bulk)
+	if err != nil {
+		return nil, fmt.Errorf("make a pipe: %w", err)
+	}
+	if direction == toChild {
+		ours, theirs = theirs, ours
+	}
+	p := &pipe{direction: direction, bulk: bulk, moved: moved, atEnd: make(chan struct{})}
+	p.childEnd = os.NewFile(uintptr(theirs), "pipe")
+	// NewFile hands a descriptor to Go's poller only if it is non-blocking already.
+	if bulk {
+		p.file = os.NewFile(uintptr(ours), "pipe")
+		err = unix.SetNonblock(ours, true)
+	} else {
+		err = unix.SetNonblock(ours, true)
+		p.file = os.NewFile(uintptr(ours), "pipe")
+	}
+	if err == nil {
+		p.raw, err = p.file.SyscallConn()
+	}
+	return p, err
+}
+
+func (p *pipe) Read(into []byte) (int, error) {
+	select {
+	case <-p.atEnd:
+		return 0, io.EOF
+	default:
+	}
+	if len(into) == 0 {
+		return 0, nil
+	}
+	n, err := p.move(p.raw.Read, unix.Read, into)
+	if p.abandoned.Load() {
+		p.leftover += n
+	}
+	if err != nil && !errors.Is(err, unix.EAGAIN) {
+		return 0, fmt.Errorf("read the command's output: %w", err)
+	}
+	if n == 0 || p.leftover > leftoverLimit {
+		close(p.atEnd)
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (p *pipe) Write(data []byte) (int, error) {
+	written := 0
+	for written < len(data) {
+		if p.abandoned.Load() {
+			return written, ErrInputClosed
+		}
+		n, err := p.move(p.raw.Write, unix.Write, data[written:])
+		written += n
+		if errors.Is(err, unix.EPIPE) {
+			return written, ErrInputClosed
+		}
+		if err != nil && !p.abandoned.Load() {
+			return written, fmt.Errorf("feed the command: %w", err)
+		}
+	}
+	return written, nil
+}
+
+// move makes one read or write, once the pipe is ready. It returns EAGAIN only when abandoned.
+func (p *pipe) move(whenReady func(func(uintptr) bool) error, call func(int, []byte) (int, error), data []byte) (n int, err error) {
+	try := func(fd uintptr) bool {
+		for {
+			last := p.abandoned.Load()
+			n, err = call(int(fd), data)
+			switch {
+			case errors.Is(err, unix.EINTR):
+			case last || !errors.Is(err, unix.EAGAIN):
+				return true
+			case p.bulk:
+				p.await(fd)
+			default:
+				return false
+			}
+		}
+	}
+	waitErr := whenReady(try)
+	if errors.Is(waitErr, os.ErrDeadlineExceeded) {
+		waitErr = p.raw.Control(func(fd uintptr) { try(fd) })
+	}
+	if waitErr != nil {
+		return 0, waitErr
+	}
+	if n > 0 {
+		p.moved()
+	}
+	return max(n, 0), err
+}
+
+func (p *pipe) await(fd uintptr) {
+	// Whatever poll says, the next read or write says too.
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: int16(p.direction)}}, pollMillis)
+}
+
+// abandon stops all waiting. What the pipe already holds can still be read.
+func (p *pipe) abandon() {
+	p.abandoned.Store(true)
+	if !p.bulk {
+		_ = p.file.SetDeadline(time.Unix(1, 0))
+	}
+}
+
+func (p *pipe) close() {
+	p.abandoned.Store(true)
+	_ = p.file.Close()
+}

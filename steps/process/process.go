@@ -1,0 +1,223 @@
+// Package process runs a user's command in a process group of its own, and
+// explains how it ended.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/jobflow/jobflow/flow"
+)
+
+// grace is how long processes have to end by themselves: between TERM and KILL,
+// and after the command that started them has exited.
+const grace = 2 * time.Second
+
+var (
+	errStalled = errors.New("no progress")
+	errStopped = errors.New("stopped")
+)
+
+// Spec says what to run and how to judge it.
+type Spec struct {
+	// Name is what messages call the command, such as "mapper".
+	Name    string
+	Command flow.Command
+	// Dir is the working folder, and Env the whole environment; later entries win.
+	Dir string
+	Env []string
+	// FlowDir is the flow's folder, where a file that was not staged may be found.
+	FlowDir string
+
+	// Feed connects standard input to Process.Write. Otherwise it is empty.
+	Feed bool
+	// Stdout takes standard output. If it is nil, the caller drains Process.Read.
+	Stdout io.Writer
+	// Bulk tunes the pipes for megabytes of data, at some cost in latency.
+	Bulk bool
+
+	// Log takes standard error, in whole lines, less the reporter lines. It may be nil.
+	Log io.Writer
+	// Status takes the text of each status line. It may be nil.
+	Status func(text string)
+	// ReporterPrefix starts counter and status lines; empty means "reporter:".
+	ReporterPrefix string
+
+	// Timeout ends a command that for this long has read nothing and written
+	// nothing, on either stream. Zero disables it.
+	Timeout time.Duration
+	// OKExit lists the exit codes that count as success; empty means 0.
+	OKExit []int
+	// AnyExit makes every exit code a success. Being killed is still a failure.
+	AnyExit bool
+}
+
+// Process is a started command. One goroutine may feed it while another drains it.
+// Every Process needs a call of Wait or Stop.
+type Process struct {
+	spec    Spec
+	cmd     *exec.Cmd
+	streams streams
+	stderr  *report
+	cancel  context.CancelCauseFunc
+	started time.Time
+	// progress is the time of the last progress, as a duration since started.
+	progress atomic.Int64
+	done     chan struct{}
+	err      error
+}
+
+// Run runs a command that needs neither feeding nor draining, and waits for it.
+func Run(ctx context.Context, spec Spec) (flow.Counters, error) {
+	p, err := Start(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return p.Wait()
+}
+
+// Start starts a command. Cancelling ctx sends its group TERM, and later KILL.
+// A command that cannot be started is a *task.Failure.
+func Start(ctx context.Context, spec Spec) (*Process, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	p := &Process{spec: spec, started: time.Now(), done: make(chan struct{})}
+	release, err := p.launch()
+	if err != nil {
+		p.streams.close()
+		return nil, err
+	}
+	ctx, p.cancel = context.WithCancelCause(ctx)
+	p.stderr = newReport(&p.spec, p.cancel)
+	go p.supervise(ctx, release)
+	return p, nil
+}
+
+func (p *Process) launch() (release func(), err error) {
+	place, err := orphans.reserve()
+	if err != nil {
+		return nil, fmt.Errorf("start the watcher of child processes: %w", err)
+	}
+	defer p.streams.closeChildEnds()
+	if err = p.streams.open(&p.spec, p.Touch); err == nil {
+		p.cmd, err = startCommand(&p.spec, &p.streams)
+	}
+	if err != nil {
+		place.release()
+		return nil, err
+	}
+	place.watch(p.cmd.Process.Pid)
+	return place.release, nil
+}
+
+// Write feeds standard input, blocking until all of data is taken. It returns
+// ErrInputClosed once the command reads no more; Wait tells whether that is a failure.
+func (p *Process) Write(data []byte) (int, error) { return p.streams.stdin.Write(data) }
+
+// CloseInput ends standard input.
+func (p *Process) CloseInput() { p.streams.stdin.close() }
+
+// Read drains standard output. It returns io.EOF however the command ends, so the
+// output is whole only if Wait then succeeds.
+func (p *Process) Read(into []byte) (int, error) { return p.streams.stdout.Read(into) }
+
+// Touch notes progress that the command is waiting on, such as a slow download.
+// Read, Write and standard error note their own.
+func (p *Process) Touch() { p.progress.Store(int64(time.Since(p.started))) }
+
+// Wait returns when the command's whole group has ended; call it after Read has
+// returned io.EOF. The error is a *task.Failure, or the cause of a cancellation.
+func (p *Process) Wait() (flow.Counters, error) {
+	<-p.done
+	p.streams.close()
+	return p.stderr.counters(), p.err
+}
+
+// Stop ends the command if it still runs, and waits for that. It may follow Wait.
+func (p *Process) Stop() {
+	p.cancel(errStopped)
+	<-p.done
+	p.streams.close()
+}
+
+func (p *Process) supervise(ctx context.Context, release func()) {
+	defer close(p.done)
+	defer p.cancel(nil)
+	drained := p.streams.drain(p.stderr, p.spec.Stdout)
+	disarm := context.AfterFunc(ctx, p.terminate)
+	if p.spec.Timeout > 0 {
+		go p.watchProgress()
+	}
+
+	waitErr := p.cmd.Wait()
+	ended := p.endStragglers(ctx)
+	disarm()
+	release()
+	p.streams.abandon()
+	drained()
+	p.stderr.flush()
+	if ended {
+		p.stderr.note("ended the processes that the %s left running; to let them finish, end it with `wait`", p.spec.Name)
+	}
+
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errStalled):
+		p.err = stalled(&p.spec, p.stderr.lastLines())
+	case cause != nil:
+		p.err = cause
+	case p.cmd.ProcessState == nil:
+		p.err = fmt.Errorf("wait for the %s: %w", p.spec.Name, waitErr)
+	default:
+		p.err = judge(&p.spec, p.cmd.ProcessState.Sys().(syscall.WaitStatus), p.stderr.lastLines())
+	}
+}
+
+// endStragglers ends what an exited command left in its group, and reports whether
+// that cut any of them short. Those that hold its output, such as the reader of a
+// process substitution, first get time to finish.
+func (p *Process) endStragglers(ctx context.Context) bool {
+	defer p.signal(unix.SIGKILL)
+	if p.streams.awaitEnd(ctx, grace) || !p.signal(unix.SIGTERM) {
+		return false
+	}
+	p.streams.awaitEnd(ctx, grace)
+	return true
+}
+
+func (p *Process) terminate() {
+	p.signal(unix.SIGTERM)
+	select {
+	case <-p.done:
+	case <-time.After(grace):
+		p.signal(unix.SIGKILL)
+	}
+}
+
+// signal signals the group, and reports whether it has any member.
+func (p *Process) signal(signal unix.Signal) bool {
+	return unix.Kill(-p.cmd.Process.Pid, signal) == nil
+}
+
+func (p *Process) watchProgress() {
+	for {
+		idle := time.Since(p.started) - time.Duration(p.progress.Load())
+		if idle >= p.spec.Timeout {
+			p.cancel(errStalled)
+			return
+		}
+		select {
+		case <-p.done:
+			return
+		case <-time.After(p.spec.Timeout - idle):
+		}
+	}
+}

@@ -1,4 +1,7 @@
 package flow
 
-// Value is an item of Each: text, a list or a map.
-type Value struct{}
+import "github.com/jobflow/jobflow/flow/expr"
+
+// Value is an item of Each: text, a number, a boolean, a list or a map. Make one
+// with expr.Text, expr.Int, expr.List or expr.Map.
+type Value = expr.Value

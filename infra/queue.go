@@ -2,6 +2,7 @@ package infra
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -34,4 +35,14 @@ type Queues interface {
 	// Remove deletes a queue; a missing one is no error.
 	Remove(ctx context.Context, name string) error
 	List(ctx context.Context, prefix string) ([]string, error)
+}
+
+// CheckMessages refuses bodies that no queue takes.
+func CheckMessages(bodies [][]byte) error {
+	for _, body := range bodies {
+		if len(body) > MaxMessage {
+			return fmt.Errorf("a message of %d bytes is over the limit of %d", len(body), MaxMessage)
+		}
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strings"
 	"time"
 )
 
@@ -105,7 +106,9 @@ type Upload struct {
 	ID   string `json:"id"`
 	Size int64  `json:"size"`
 	// Parts holds the tag of each uploaded piece, in order.
-	Parts   []string  `json:"parts,omitempty"`
+	Parts []string `json:"parts,omitempty"`
+	// Token marks the object that the upload becomes, so that it can be recognised.
+	Token   string    `json:"token,omitempty"`
 	Started time.Time `json:"-"`
 }
 
@@ -129,7 +132,7 @@ type Uploader interface {
 	CompleteUpload(ctx context.Context, u Upload, w Write) (Object, error)
 	// AbortUpload drops an upload; a missing one is no error.
 	AbortUpload(ctx context.Context, u Upload) error
-	// Uploads yields the pending uploads inside a folder, without Size or Parts.
+	// Uploads yields the pending uploads inside a folder, without Size, Parts or Token.
 	Uploads(ctx context.Context, folder string) iter.Seq2[Upload, error]
 }
 
@@ -150,4 +153,36 @@ func ReadAll(ctx context.Context, store Reader, path string) ([]byte, Object, er
 	defer body.Close()
 	data, err := io.ReadAll(body)
 	return data, object, err
+}
+
+// Gather returns all that a listing yields.
+func Gather[T Object | Upload](listing iter.Seq2[T, error]) ([]T, error) {
+	var all []T
+	for item, err := range listing {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
+
+// Span returns how many bytes the range selects from an object of that size.
+func (r Range) Span(size int64) int64 {
+	rest := max(0, size-r.Offset)
+	if r.Length > 0 {
+		return min(rest, r.Length)
+	}
+	return rest
+}
+
+// CompareObjects orders objects as listings do: by path, and a file before a folder of the same name.
+func CompareObjects(a, b Object) int {
+	switch {
+	case a.Path != b.Path || a.Folder == b.Folder:
+		return strings.Compare(a.Path, b.Path)
+	case a.Folder:
+		return 1
+	}
+	return -1
 }

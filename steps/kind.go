@@ -66,6 +66,9 @@ type Attempt struct {
 	Env []string
 	// Memory is the budget in bytes for all of the attempt's buffers.
 	Memory int64
+	// Inlined counts the bytes of output that travel in the attempt's result. Package
+	// commit keeps it, with atomic operations.
+	Inlined int64
 	// Stdout takes a command step's standard output, and Stderr all programs'
 	// standard error. Both are safe for concurrent use, bounded, and mask secrets.
 	Stdout, Stderr io.Writer

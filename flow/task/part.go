@@ -10,4 +10,6 @@ type Part struct {
 	Upload *infra.Upload `json:"upload,omitempty"`
 	Object *infra.Object `json:"object,omitempty"`
 	Data   []byte        `json:"data,omitempty"`
+	// Executable is kept where the output is a local folder.
+	Executable bool `json:"executable,omitempty"`
 }

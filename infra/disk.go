@@ -1,0 +1,47 @@
+package infra
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// DiskError explains a failure to write at a local path, with the fix for the usual causes.
+func DiskError(path string, err error) error {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	var fix string
+	switch {
+	case errno == syscall.ENOSPC:
+		fix = "the disk is full; free some space or choose a folder on another disk"
+	case errno == syscall.EDQUOT:
+		fix = "free some space or choose a folder on another disk"
+	case errno == syscall.EROFS:
+		fix = "choose a folder on a disk that can be written to"
+	case errno == syscall.ENOTDIR:
+		fix = "a file stands where one of its folders should be"
+	case errors.Is(errno, fs.ErrPermission):
+		fix = "its folder is read-only for this user; change its permissions or choose another"
+	default:
+		return fmt.Errorf("cannot write %s: %w", path, errno)
+	}
+	return fmt.Errorf("cannot write %s: %w: %s", path, errno, fix)
+}
+
+// SyncPath makes a local file's content, or a folder's entries, survive a power cut.
+func SyncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// Some network file systems cannot sync a folder, and have no need to.
+	if err := file.Sync(); !errors.Is(err, syscall.EINVAL) {
+		return err
+	}
+	return nil
+}

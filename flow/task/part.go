@@ -10,6 +10,8 @@ type Part struct {
 	Upload *infra.Upload `json:"upload,omitempty"`
 	Object *infra.Object `json:"object,omitempty"`
 	Data   []byte        `json:"data,omitempty"`
+	// Bundle marks an Object that holds a list of parts too long for a message.
+	Bundle bool `json:"bundle,omitempty"`
 	// Executable is kept where the output is a local folder.
 	Executable bool `json:"executable,omitempty"`
 }

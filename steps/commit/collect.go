@@ -1,0 +1,126 @@
+package commit
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps"
+)
+
+// collectWidth is how many files are stored at once; each may hold upload buffers.
+const collectWidth = 8
+
+// PartsOf returns an existing output as parts, to commit a copy of it.
+func PartsOf(ctx context.Context, store infra.Store, folder string) ([]task.Part, error) {
+	var parts []task.Part
+	for object, err := range store.List(ctx, folder, infra.Listing{}) {
+		if err != nil {
+			return nil, err
+		}
+		name := nameIn(folder, object.Path)
+		if isBookkeeping(name) {
+			continue
+		}
+		part := task.Part{Name: name, Object: &object}
+		if !infra.IsRemote(folder) {
+			info, err := os.Stat(object.Path)
+			if err != nil {
+				return nil, err
+			}
+			part.Executable = info.Mode()&0o100 != 0
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+func nameIn(folder, location string) string {
+	return strings.TrimPrefix(location[len(folder):], "/")
+}
+
+// Collect turns the files that a command left in a local folder into the attempt's
+// parts. Links are followed. The files must not be changed afterwards.
+func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, localFolder string) ([]task.Part, error) {
+	// With the folder's own links resolved, any that adopt meets are the command's.
+	if resolved, err := filepath.EvalSymlinks(localFolder); err == nil {
+		localFolder = resolved
+	}
+	files, err := PartsOf(ctx, store, localFolder)
+	if err != nil {
+		return nil, err
+	}
+	parts := make([]task.Part, len(files))
+	slots := make(chan struct{}, collectWidth)
+	err = each(files, func(i int, file task.Part) error {
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		part, err := collectFile(ctx, store, attempt, file)
+		if err == nil {
+			part.Executable = file.Executable
+			parts[i] = part
+		}
+		return err
+	})
+	if err == nil {
+		parts, err = Bundle(ctx, store, attempt, parts)
+	}
+	if err != nil {
+		ctx, cancel := tidyContext(ctx)
+		defer cancel()
+		_ = Drop(ctx, store, parts) // Whatever is left goes with the job's commit, or with gc.
+		return nil, err
+	}
+	return parts, nil
+}
+
+func collectFile(ctx context.Context, store infra.Store, attempt *steps.Attempt, file task.Part) (task.Part, error) {
+	w, err := NewPart(ctx, store, attempt, file.Name)
+	if err != nil {
+		return task.Part{}, err
+	}
+	defer w.Discard()
+	if place := scratchPath(attempt, file.Name); file.Object.Size > inlinePart && adopt(attempt.Job, file.Object.Path, place) {
+		if err := infra.SyncPath(place); err != nil {
+			return task.Part{}, infra.DiskError(place, err)
+		}
+		object, err := store.Stat(ctx, place)
+		return task.Part{Name: file.Name, Object: &object}, err
+	}
+	if err := copyObject(ctx, store, w, *file.Object); err != nil {
+		return task.Part{}, err
+	}
+	return w.Finish()
+}
+
+// adopt links a file into the job's scratch folder, and reports whether that spared a copy.
+// A file that has other names, or lies behind a link, may be the user's and change later.
+func adopt(job *steps.Job, path, place string) bool {
+	if infra.IsRemote(job.Output) || infra.IsRemote(job.Scratch) {
+		return false
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err != nil || resolved != path {
+		return false
+	}
+	info, err := os.Stat(path)
+	if err != nil || info.Sys().(*syscall.Stat_t).Nlink != 1 {
+		return false
+	}
+	return os.MkdirAll(job.Scratch, 0o777) == nil && os.Link(path, place) == nil
+}
+
+func copyObject(ctx context.Context, store infra.Store, to io.Writer, from infra.Object) error {
+	body, _, err := store.Open(ctx, from.Path, infra.Range{Version: from.Version})
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	// Hiding a file's ReadFrom makes the copy use this buffer.
+	_, err = io.CopyBuffer(struct{ io.Writer }{to}, body, make([]byte, min(from.Size+1, 1<<20)))
+	return err
+}

@@ -31,7 +31,7 @@ func TaskEnv(job *steps.Job, base []string, splits, reducers int) *Env {
 		"mapreduce.job.user.name": job.User,
 		propMaps:                  strconv.Itoa(splits),
 		propReducers:              strconv.Itoa(reducers),
-		"mapreduce.output.fileoutputformat.outputdir": uri(job.Output),
+		propOutputDir:             uri(job.Output),
 	})
 	if body := job.Step.MapReduce; body != nil && body.KeyFields > 0 {
 		properties[propMapKeyFields] = strconv.Itoa(body.KeyFields)

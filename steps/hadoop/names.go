@@ -57,6 +57,8 @@ const (
 	propOldStagingDir      = "mapreduce.jobtracker.staging.root.dir"
 	propScheduler          = "yarn.resourcemanager.scheduler.class"
 	propOldScheduler       = "mapreduce.jobtracker.taskscheduler"
+	propInputDir           = "mapreduce.input.fileinputformat.inputdir"
+	propOutputDir          = "mapreduce.output.fileoutputformat.outputdir"
 	propDefaultFS          = "fs.defaultFS"
 	propCacheFiles         = "mapreduce.job.cache.files"
 	propCacheArchives      = "mapreduce.job.cache.archives"
@@ -78,7 +80,7 @@ var currentNames = sync.OnceValue(func() map[string]string {
 		"mapred.cache.archives":                     propCacheArchives,
 		"mapred.cache.files":                        propCacheFiles,
 		"mapred.compress.map.output":                "mapreduce.map.output.compress",
-		"mapred.input.dir":                          "mapreduce.input.fileinputformat.inputdir",
+		"mapred.input.dir":                          propInputDir,
 		"mapred.input.dir.recursive":                propRecursive,
 		"mapred.input.pathFilter.class":             "mapreduce.input.pathFilter.class",
 		"mapred.job.id":                             "mapreduce.job.id",
@@ -105,7 +107,7 @@ var currentNames = sync.OnceValue(func() map[string]string {
 		"mapred.output.compress":                    propCompress,
 		"mapred.output.compression.codec":           propCodec,
 		"mapred.output.compression.type":            "mapreduce.output.fileoutputformat.compress.type",
-		"mapred.output.dir":                         "mapreduce.output.fileoutputformat.outputdir",
+		"mapred.output.dir":                         propOutputDir,
 		"mapred.output.key.class":                   "mapreduce.job.output.key.class",
 		"mapred.output.key.comparator.class":        propComparator,
 		"mapred.output.value.class":                 "mapreduce.job.output.value.class",

@@ -2,6 +2,7 @@ package hadoop
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/jobflow/jobflow/flow"
@@ -59,6 +60,11 @@ func declarePool(f *flow.Flow, name string) {
 // queue returns the pool that the properties name. YARN's queues all lie under "root".
 func (r *reader) queue() string {
 	return strings.TrimPrefix(cmp.Or(r.trimmed(propQueue), r.trimmed("mapred.fairscheduler.pool")), "root.")
+}
+
+// isRunProperty reports whether a property counts only in the flow's own layers.
+func isRunProperty(name string) bool {
+	return slices.Contains([]string{propReplication, propStagingDir, propOldStagingDir, propScheduler, propOldScheduler}, name)
 }
 
 // runSettings reads the properties that concern a whole run.

@@ -35,6 +35,8 @@ func refusalOf(name string) (refusal, bool) {
 		return refusal{"commands read lines of text", []string{"text"}}, true
 	case "stream.map.streamprocessor", "stream.combine.streamprocessor", "stream.reduce.streamprocessor":
 		return refusal{fix: "use mapper, combiner and reducer"}, true
+	case propInputDir, propOutputDir:
+		return refusal{fix: "use input and output"}, true
 	case "stream.addenvironment":
 		return refusal{fix: "use env"}, true
 	case propCacheFiles, propCacheArchives, "tmpfiles", "tmparchives", "tmpjars":

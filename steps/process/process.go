@@ -46,6 +46,8 @@ type Spec struct {
 
 	// Log takes standard error, in whole lines, less the reporter lines. It may be nil.
 	Log io.Writer
+	// LogStdout joins standard output to standard error, as 2>&1 does.
+	LogStdout bool
 	// Status takes the text of each status line. It may be nil.
 	Status func(text string)
 	// ReporterPrefix starts counter and status lines; empty means "reporter:".

@@ -80,7 +80,7 @@ func startProgram(spec *Spec, pipes *streams, program string, args []string) (*e
 
 func needsBash(env []string, program string) bool {
 	return isShellName(program) || strings.Contains(program, "=") ||
-		getenv(env, "BASH_ENV") != "" || getenv(env, "BASH_FUNC_"+program+"%%") != ""
+		Getenv(env, "BASH_ENV") != "" || Getenv(env, "BASH_FUNC_"+program+"%%") != ""
 }
 
 // LookPath finds a program as a shell would that runs in dir with env. It returns
@@ -89,7 +89,7 @@ func LookPath(name, dir string, env []string) string {
 	if strings.Contains(name, "/") {
 		return inFolder(dir, name)
 	}
-	for _, folder := range filepath.SplitList(getenv(env, "PATH")) {
+	for _, folder := range filepath.SplitList(Getenv(env, "PATH")) {
 		if program := inFolder(dir, filepath.Join(folder, name)); isRunnable(program) {
 			return program
 		}
@@ -109,7 +109,8 @@ func isRunnable(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-func getenv(env []string, name string) string {
+// Getenv returns the value that a program started with env sees.
+func Getenv(env []string, name string) string {
 	prefix := name + "="
 	for _, entry := range slices.Backward(env) {
 		if value, ok := strings.CutPrefix(entry, prefix); ok {

@@ -21,10 +21,11 @@ func (s *streams) open(spec *Spec, moved func()) (err error) {
 			return err
 		}
 	}
-	if s.stdout, err = newPipe(fromChild, spec.Bulk, moved); err != nil {
+	if s.stderr, err = newPipe(fromChild, false, moved); err != nil || spec.LogStdout {
+		s.stdout = s.stderr
 		return err
 	}
-	s.stderr, err = newPipe(fromChild, false, moved)
+	s.stdout, err = newPipe(fromChild, spec.Bulk, moved)
 	return err
 }
 
@@ -51,7 +52,7 @@ func (s *streams) close()          { s.each((*pipe).close) }
 func (s *streams) drain(stderr, stdout io.Writer) (wait func()) {
 	var copying sync.WaitGroup
 	copying.Go(func() { copyAll(stderr, s.stderr) })
-	if stdout != nil {
+	if stdout != nil && s.stdout != s.stderr {
 		copying.Go(func() { copyAll(stdout, s.stdout) })
 	}
 	return copying.Wait

@@ -1,0 +1,115 @@
+package input
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
+)
+
+// uploadBudget bounds the uploads in flight by their size, since each holds buffers.
+// A file counts for a quarter of it at most.
+const uploadBudget = 64 << 20
+
+// Uploader copies local input files to where workers can read them. It is safe for concurrent use.
+type Uploader struct {
+	store  infra.Store
+	folder string
+	budget *semaphore.Weighted
+
+	mu     sync.Mutex
+	copies map[string]*upload
+}
+
+type upload struct {
+	mu     sync.Mutex
+	object infra.Object
+}
+
+// NewUploader returns an Uploader that keeps its copies in a remote folder.
+func NewUploader(store infra.Store, folder string) *Uploader {
+	return &Uploader{store: store, folder: folder, budget: semaphore.NewWeighted(uploadBudget), copies: map[string]*upload{}}
+}
+
+// Upload returns files with each local one replaced by a copy whose Origin it is.
+// One version of a file is copied once, also by the Uploaders that follow a resume.
+func (u *Uploader) Upload(ctx context.Context, files []task.File) ([]task.File, error) {
+	return gather(files, func(file task.File) (task.File, error) {
+		if infra.IsRemote(file.Path) {
+			return file, nil
+		}
+		copied, err := u.copyOf(ctx, file.Object)
+		switch {
+		case errors.Is(err, infra.ErrChanged):
+			err = fmt.Errorf("input %s %w: run the step when nothing is writing it", file.Path, infra.ErrChanged)
+		case err != nil:
+			err = fmt.Errorf("upload %s: %w", file.Path, err)
+		}
+		file.Origin, file.Object = file.Object, copied
+		return file, err
+	})
+}
+
+func (u *Uploader) copyOf(ctx context.Context, source infra.Object) (infra.Object, error) {
+	// The copy keeps the file's name, whose suffix says how it is compressed.
+	identity := sha256.Sum256([]byte(source.Path + "\x00" + source.Version))
+	target := infra.Join(u.folder, fmt.Sprintf("%x", identity[:12]), path.Base(source.Path))
+	u.mu.Lock()
+	if u.copies[target] == nil {
+		u.copies[target] = &upload{}
+	}
+	known := u.copies[target]
+	u.mu.Unlock()
+
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	if known.object.Path != "" {
+		return known.object, nil
+	}
+	copied, err := u.store.Stat(ctx, target)
+	if errors.Is(err, fs.ErrNotExist) {
+		copied, err = u.send(ctx, source, target)
+	}
+	if err == nil {
+		known.object = copied
+	}
+	return copied, err
+}
+
+func (u *Uploader) send(ctx context.Context, source infra.Object, target string) (infra.Object, error) {
+	weight := min(source.Size, uploadBudget/4)
+	if err := u.budget.Acquire(ctx, weight); err != nil {
+		return infra.Object{}, err
+	}
+	defer u.budget.Release(weight)
+	body, _, err := u.store.Open(ctx, source.Path, infra.Range{Version: source.Version})
+	if err != nil {
+		return infra.Object{}, err
+	}
+	defer body.Close()
+	draft, err := u.store.Create(ctx, target, infra.Write{})
+	if err != nil {
+		return infra.Object{}, err
+	}
+	defer draft.Discard()
+	size, err := io.Copy(draft, body)
+	if err != nil {
+		return infra.Object{}, err
+	}
+	switch now, err := u.store.Stat(ctx, source.Path); {
+	case err != nil:
+		return infra.Object{}, err
+	case now.Version != source.Version || size != source.Size:
+		return infra.Object{}, infra.ErrChanged
+	}
+	return draft.Commit()
+}

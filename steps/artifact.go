@@ -1,5 +1,10 @@
 package steps
 
+import (
+	"path"
+	"strings"
+)
+
 // Role says what a task does with an artifact.
 type Role string
 
@@ -29,4 +34,26 @@ type Artifact struct {
 	Executable bool `json:"executable,omitempty"`
 	// Copies lists where the bytes are stored, in the order to try them.
 	Copies []string `json:"copies"`
+}
+
+// Unpacked reports whether tasks see the artifact as a folder.
+func (a Artifact) Unpacked() bool { return a.Folder || a.Role == RoleArchive }
+
+// FileName names a copy of the stored bytes so that Hadoop and Spark, which go by
+// the suffix, know what it is.
+func (a Artifact) FileName() string {
+	switch {
+	case a.Folder:
+		return a.Name + ".tar"
+	case a.Role == RoleArchive:
+		return path.Base(a.Source)
+	}
+	return a.Name
+}
+
+// OnCluster reports whether a path, as written, names a file that a Hadoop or Spark
+// cluster holds itself. Jar and Spark steps pass such a path on without staging it.
+func OnCluster(written string) bool {
+	written = strings.ToLower(written)
+	return strings.HasPrefix(written, "hdfs:") || strings.HasPrefix(written, "local:/")
 }

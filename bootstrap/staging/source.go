@@ -1,0 +1,148 @@
+package staging
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps/input"
+)
+
+// settleTime is how old a local file must be before its time stamp can stand for its
+// content: a younger one may be written again within the same tick of the clock.
+const settleTime = 2 * time.Second
+
+// source is a file or folder to be staged, as it was found.
+type source struct {
+	folder, executable bool
+	// version changes whenever the content does. It is empty if that cannot be told.
+	version string
+	load    func(context.Context) (*content, error)
+}
+
+func sourceAt(ctx context.Context, store infra.Reader, location string) (source, error) {
+	if !infra.IsRemote(location) {
+		if info, err := os.Stat(location); err == nil {
+			return localSource(location, info)
+		}
+	}
+	// For a local path this only words the error.
+	found, err := input.Look(ctx, store, location)
+	if err != nil {
+		return source{}, err
+	}
+	if found.Folder {
+		return remoteFolder(store, found)
+	}
+	file := remoteMember(store, "", found.Object)
+	return source{version: file.version, load: func(ctx context.Context) (*content, error) {
+		return spool(file.size, func(to io.Writer) error { return file.copyTo(ctx, to) })
+	}}, nil
+}
+
+func localSource(location string, info fs.FileInfo) (source, error) {
+	if info.IsDir() {
+		return localFolder(location)
+	}
+	file, err := localMember(location, "", info)
+	return source{executable: file.mode&0o100 != 0, version: file.version, load: func(context.Context) (*content, error) {
+		opened, err := os.Open(location)
+		if err != nil {
+			return nil, err
+		}
+		return contentOf(opened)
+	}}, err
+}
+
+func localFolder(folder string) (source, error) {
+	var members []member
+	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		if len(members) == maxEntries {
+			return errTooManyEntries
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		m, err := localMember(filepath.Join(folder, name), name, info)
+		members = append(members, m)
+		return err
+	})
+	if err != nil {
+		return source{}, fmt.Errorf("read %s: %w", folder, err)
+	}
+	return folderSource(members), nil
+}
+
+func localMember(location, name string, info fs.FileInfo) (member, error) {
+	switch {
+	case info.IsDir():
+		return member{name: name, mode: fs.ModeDir | 0o755, version: "folder"}, nil
+	case info.Mode()&fs.ModeSymlink != 0:
+		return localLink(location, name)
+	case !info.Mode().IsRegular():
+		return member{}, fmt.Errorf("%s is a pipe, socket or device, and only files, folders and links can be staged", location)
+	}
+	m := member{name: name, mode: 0o644, size: info.Size()}
+	m.open = func(context.Context) (io.ReadCloser, error) { return os.Open(location) }
+	if info.Mode()&0o111 != 0 {
+		m.mode = 0o755
+	}
+	if changed := changeTime(info); time.Since(changed) > settleTime {
+		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano())
+	}
+	return m, nil
+}
+
+// localLink keeps a link as it is, unless it is relative and leads out of the folder,
+// where it would dangle. The file that it leads to then takes its place.
+func localLink(location, name string) (member, error) {
+	target, err := os.Readlink(location)
+	if err != nil {
+		return member{}, err
+	}
+	if !filepath.IsAbs(target) && !filepath.IsLocal(filepath.Join(filepath.Dir(name), target)) {
+		switch info, err := os.Stat(location); {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return member{}, err
+		case info.IsDir():
+			return member{}, fmt.Errorf("the link %s leads to the folder %s, outside what is staged: stage a folder that holds both, or copy it in", name, target)
+		default:
+			return localMember(location, name, info)
+		}
+	}
+	return member{name: name, mode: fs.ModeSymlink | 0o777, link: target, version: "link " + target}, nil
+}
+
+func remoteFolder(store infra.Reader, found input.Found) (source, error) {
+	members := make([]member, len(found.Inside))
+	for i, object := range found.Inside {
+		name := strings.TrimPrefix(object.Path, found.Path+"/")
+		if !filepath.IsLocal(name) {
+			return source{}, fmt.Errorf("the key %s cannot be a file inside a folder", object.Path)
+		}
+		members[i] = remoteMember(store, name, object)
+	}
+	return folderSource(members), nil
+}
+
+func remoteMember(store infra.Reader, name string, object infra.Object) member {
+	return member{name: name, mode: 0o644, size: object.Size, version: object.Version, open: func(ctx context.Context) (io.ReadCloser, error) {
+		if object.Size == 0 {
+			return io.NopCloser(strings.NewReader("")), nil
+		}
+		body, _, err := store.Open(ctx, object.Path, infra.Range{Version: object.Version})
+		return body, err
+	}}
+}

@@ -127,8 +127,7 @@ func variableName() shape[string] {
 		if madeOf(name, "_") && (name[0] < '0' || name[0] > '9') {
 			return ""
 		}
-		// The name is not shown: it may be a secret that was pasted in its place.
-		return "expected the name of an environment variable: letters, digits and _, not starting with a digit"
+		return fmt.Sprintf("%.60q cannot name an environment variable; use letters, digits and _, with no digit first", name)
 	})
 	s.schema.Pattern = "^[A-Za-z_][A-Za-z0-9_]*$"
 	return s

@@ -139,19 +139,18 @@ func (v *validator) checkBody(p *place) {
 // checkIdleKeys refuses keys that would have no effect.
 func (v *validator) checkIdleKeys(p *place) {
 	s := p.step
-	isGroup, noInput := len(s.Steps) > 0, len(s.Input) == 0
+	noInput := p.enclosing(func(outer *Step) bool { return len(outer.Input) > 0 }, true) == nil
 	for _, rule := range []struct {
 		key    string
 		idle   bool
 		reason string
 	}{
-		{"ok_exit", isGroup && len(s.OKExit) > 0, "on a group; put it on the steps inside"},
-		{"attempts", isGroup && s.Attempts > 0, "on a group; put it on the steps inside"},
+		{"ok_exit", len(s.Steps) > 0 && len(s.OKExit) > 0, "on a group; put it on the steps inside"},
 		{"concurrency", s.Each == nil && s.Concurrency > 0, "without each; to cap a step's tasks, give it a pool with a max"},
 		{"if_exists", s.Output == "" && s.IfExists != "", "without output"},
 		{"wait", noInput && s.Wait > 0, "without input"},
 		{"require_success", noInput && s.RequireSuccess, "without input"},
-		{"exclude", noInput && s.MapReduce == nil && len(s.Exclude) > 0, "without input"},
+		{"exclude", !p.fed && len(s.Exclude) > 0, "without input"},
 	} {
 		if rule.idle {
 			v.fail(under(p.path, rule.key), "%s has no effect %s", rule.key, rule.reason)

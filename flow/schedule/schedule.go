@@ -48,7 +48,7 @@ func Parse(line, timezone string) (Spec, error) {
 		return Spec{}, fmt.Errorf("%q is not a schedule: %w", line, err)
 	}
 	if parsed.Next(time.Unix(0, 0).UTC()).IsZero() {
-		return Spec{}, fmt.Errorf("%q never fires: none of its months has such a day", line)
+		return Spec{}, fmt.Errorf("%q never fires: no date and time match it", line)
 	}
 	return Spec{fields: parsed, zone: zone, fixedTime: !isStar(fields[0]) && !isStar(fields[1])}, nil
 }

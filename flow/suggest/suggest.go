@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -15,21 +16,22 @@ const maxListed = 20
 func Nearest(typed string, known []string) (string, bool) {
 	typed = fold(typed)
 	best, least := "", 2+len(typed)/4
-	if len(typed) >= 3 {
-		// Swapping two letters counts as two edits.
-		least = max(least, 3)
-	}
 	for _, name := range known {
 		if gap := len(name) - len(typed); gap >= least || -gap >= least {
 			continue
 		}
 		distance := levenshtein.ComputeDistance(typed, fold(name))
+		if distance == 2 && letters(typed) == letters(fold(name)) {
+			distance = 1 // Swapping two letters is one slip.
+		}
 		if distance < least && distance < len(name) {
 			best, least = name, distance
 		}
 	}
 	return best, best != ""
 }
+
+func letters(name string) string { return string(slices.Sorted(slices.Values([]rune(name)))) }
 
 func fold(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
 

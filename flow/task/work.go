@@ -26,7 +26,25 @@ func (f File) Source() infra.Object {
 }
 
 // Work is what one task reads. Its JSON stays under 900 KiB.
-type Work struct{}
+type Work struct {
+	// Splits are a map task's input, each for a mapper process of its own.
+	Splits []Split `json:"splits,omitempty"`
+	// First is the position of the first of Splits among all of the job's.
+	First int `json:"first,omitempty"`
+	// Boundaries holds the least key of each part but the first, when parts are ranges.
+	Boundaries [][]byte `json:"boundaries,omitempty"`
+	// Windows are a sample task's input.
+	Windows []Window `json:"windows,omitempty"`
+	// Segments are a merge or reduce task's input.
+	Segments []Segment `json:"segments,omitempty"`
+	// Mappers and Reducers are the job's numbers of splits and of reducers.
+	Mappers  int `json:"mappers,omitempty"`
+	Reducers int `json:"reducers,omitempty"`
+	// Whole makes a job's only map task run the reducers too.
+	Whole bool `json:"whole,omitempty"`
+	// Layout says how a map or merge task stores what it makes.
+	Layout Layout `json:"layout,omitzero"`
+}
 
 // Output is what an attempt made. Its JSON stays under 900 KiB.
 type Output struct {
@@ -36,4 +54,8 @@ type Output struct {
 	Values   map[string]string `json:"values,omitempty"`
 	// Read is the number of input bytes, by which skew is judged.
 	Read int64 `json:"read,omitempty"`
+	// Shuffle is what a map or merge task left for the next stage.
+	Shuffle Shuffle `json:"shuffle,omitzero"`
+	// Samples holds what a sample task found in each of its windows.
+	Samples []Sample `json:"samples,omitempty"`
 }

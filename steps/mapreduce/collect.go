@@ -1,0 +1,117 @@
+package mapreduce
+
+import (
+	"bytes"
+
+	"github.com/jobflow/jobflow/steps/fold"
+	"github.com/jobflow/jobflow/steps/hadoop"
+	"github.com/jobflow/jobflow/steps/keyorder"
+	"github.com/jobflow/jobflow/steps/record"
+	"github.com/jobflow/jobflow/steps/shuffle"
+)
+
+// A tallied text is a whole line, whose amount counts its occurrences, or else
+// a key, whose amount is a sum and whose tag is sumTag plus the sum's scale.
+const (
+	lineTag = iota
+	sumTag
+)
+
+// collector takes what a command prints, and gives it back partitioned and sorted.
+// Lines go through a tally first, so a line that repeats is cut and sorted once.
+type collector struct {
+	format        record.KeyFormat
+	keepSeparator bool
+	order         keyorder.Order
+	partition     keyorder.Partitioner
+	// check is of the fold that will read the records, if any.
+	check   fold.Group
+	tally   *shuffle.Tally
+	sorter  *shuffle.Sorter
+	records int64
+
+	sortKey, number []byte
+}
+
+func (e *execution) newCollector(memory []byte, fields hadoop.Fields, f fold.Fold, partition keyorder.Partitioner, partitions int) *collector {
+	c := &collector{format: keyFormat(fields), order: e.order, partition: partition, check: fold.Group{Fold: f}}
+	share := len(memory) / 6
+	c.tally = shuffle.NewTally(memory[:share], c.addTallied)
+	c.sorter = shuffle.NewSorter(memory[share:], partitions, e.Temp)
+	return c
+}
+
+// addLines is a sink.
+func (c *collector) addLines(lines []byte) error {
+	for len(lines) > 0 {
+		end := bytes.IndexByte(lines, '\n')
+		line := lines[:end]
+		lines = lines[end+1:]
+		c.records++
+		var err error
+		if c.check.Fold == fold.None {
+			err = c.tally.Add(line, lineTag, 1)
+		} else {
+			err = c.addFolded(line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *collector) addFolded(line []byte) error {
+	key, value := c.format.Cut(line)
+	if amount, scale, ok := c.check.Fold.Amount(key, value); ok {
+		return c.tally.Add(key, sumTag+byte(scale), amount)
+	}
+	if err := c.verify(key, value); err != nil {
+		return err
+	}
+	return c.tally.Add(line, lineTag, 1)
+}
+
+// verify finds a record that the fold will refuse while its split can still be named.
+func (c *collector) verify(key, value []byte) error {
+	if err := c.check.Begin(key); err != nil {
+		return err
+	}
+	return c.check.Add(value, 1)
+}
+
+// addPair takes a record that is already cut.
+func (c *collector) addPair(key, value []byte) error {
+	c.records++
+	if c.check.Fold != fold.None {
+		if amount, scale, ok := c.check.Fold.Amount(key, value); ok {
+			return c.tally.Add(key, sumTag+byte(scale), amount)
+		}
+	}
+	return c.sort(key, value, 1)
+}
+
+func (c *collector) addTallied(text []byte, tag byte, amount int64) error {
+	if tag != lineTag {
+		c.number = fold.AppendAmount(c.number[:0], amount, int(tag-sumTag))
+		return c.sort(text, c.number, 1)
+	}
+	key, value := c.format.Cut(text)
+	if c.keepSeparator {
+		value = text[len(key):]
+	}
+	return c.sort(key, value, amount)
+}
+
+func (c *collector) sort(key, value []byte, count int64) error {
+	sortKey := c.order.SortKey(&c.sortKey, key)
+	return c.sorter.Add(c.partition(key, sortKey), sortKey, value, count)
+}
+
+// sorted returns all that was added, until the sorter is reset.
+func (c *collector) sorted() (*shuffle.Stream, error) {
+	if err := c.tally.Flush(); err != nil {
+		return nil, err
+	}
+	return c.sorter.Sorted(), nil
+}

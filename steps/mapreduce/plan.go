@@ -1,0 +1,171 @@
+package mapreduce
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/steps"
+	"github.com/jobflow/jobflow/steps/codec"
+	"github.com/jobflow/jobflow/steps/hadoop"
+	"github.com/jobflow/jobflow/steps/split"
+)
+
+const (
+	maxReducers = 20_000
+	// A task that runs a whole job runs its reducers in turn, so they must be few.
+	maxWholeReducers = 4
+	// A task has up to maxPacked splits, or maxPackedParts if each gives a part.
+	maxPacked      = 1000
+	maxPackedParts = 100
+)
+
+// plan is a job cut into tasks. All but files, splits and ends follows from them and the job.
+type plan struct {
+	files  []task.File
+	splits []task.Split
+	// ends holds where each map task's splits end.
+	ends []int
+
+	outline  steps.Outline
+	reducers int
+	whole    bool
+	// samples holds each sample task's windows. If there are any, they are stage 0.
+	samples [][]task.Window
+	tree    tree
+
+	cutting    sync.Once
+	boundaries [][]byte
+}
+
+// Plan implements steps.Kind.
+func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slots int) (steps.Plan, error) {
+	settings, err := hadoop.SettingsOf(&job.Step)
+	if err != nil {
+		return nil, err
+	}
+	if settings.Reducers > maxReducers {
+		return nil, fmt.Errorf("%d reducers are more than %d, the limit", settings.Reducers, maxReducers)
+	}
+	if err := codec.Codec(settings.Compress).Check(); err != nil {
+		return nil, err
+	}
+	if err := split.Check(inputs); err != nil {
+		return nil, err
+	}
+	p := &plan{files: inputs}
+	if lines := settings.Split.Lines; lines > 0 {
+		p.splits, err = split.ByLines(ctx, k.store, inputs, lines, settings.Delimiter)
+	} else {
+		p.splits, err = split.BySize(inputs, settings.Split, settings.Maps)
+	}
+	if err != nil {
+		return nil, err
+	}
+	limit := maxPacked
+	if settings.Reducers == 0 {
+		limit = maxPackedParts
+	}
+	p.ends = split.Pack(p.splits, slots, limit)
+	p.derive(&settings)
+	return p, nil
+}
+
+func (p *plan) derive(settings *hadoop.Settings) {
+	var content int64
+	for _, s := range p.splits {
+		content += split.Content(s)
+	}
+	if p.reducers = settings.Reducers; p.reducers == flow.AutoReducers {
+		p.reducers = autoReducers(p.files)
+	}
+	if settings.Partitioner == hadoop.RangePartitioner && p.reducers > 1 {
+		p.samples = sampleTasks(p.files, p.reducers)
+	}
+	p.whole = len(p.splits) == 1 && content <= split.MinBlock && len(p.samples) == 0 &&
+		p.reducers > 0 && p.reducers <= maxWholeReducers
+
+	size := split.Size(p.files)
+	p.outline = steps.Outline{
+		Attempts: settings.MapAttempts, Speculate: settings.SpeculateMaps,
+		Counters: jobCounters(len(p.splits), p.reducers, size),
+		Splits:   len(p.splits), Bytes: size, Notes: notes(p.splits, content),
+	}
+	if p.reducers > 0 {
+		p.tree = newTree(len(p.ends), p.reducers)
+		p.outline.Attempts = max(settings.MapAttempts, settings.ReduceAttempts)
+		p.outline.Speculate = settings.SpeculateMaps && settings.SpeculateReduces
+	}
+	p.outline.Stages = p.stages()
+}
+
+// autoReducers gives a reducer to each 64 MiB of input at first, and to each GiB of a large one.
+func autoReducers(files []task.File) int {
+	var content int64
+	for i := range files {
+		content += split.Content(task.Split{File: &files[i], Length: files[i].Size})
+	}
+	return int(min(max(1, min(ceilDiv(content, 64<<20), 64), ceilDiv(content, 1<<30)), maxReducers))
+}
+
+// notes names the largest compressed file, if it will keep one slot busy while others idle.
+func notes(splits []task.Split, content int64) []string {
+	var largest task.Split
+	for _, s := range splits {
+		if s.Length > largest.Length && split.Compressed(s.File) {
+			largest = s
+		}
+	}
+	if largest.Length < split.MaxBlock && (largest.Length < split.MaxBlock/4 || split.Content(largest) < content/2) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s (%s) is compressed, so one mapper reads all of it: decompress it or store it as several files",
+		largest.File.Source().Path, humanize.IBytes(uint64(largest.Length)))}
+}
+
+func (p *plan) stages() (stages []task.Stage) {
+	if len(p.samples) > 0 {
+		stages = append(stages, task.Stage{Name: "sample", Tasks: len(p.samples)})
+	}
+	stages = append(stages, task.Stage{Name: "map", Tasks: len(p.ends)})
+	if p.reducers == 0 || p.whole {
+		return stages
+	}
+	for _, merge := range p.tree.levels[1 : len(p.tree.levels)-1] {
+		stages = append(stages, task.Stage{Name: "merge", Tasks: merge.tasks()})
+	}
+	return append(stages, task.Stage{Name: "reduce", Tasks: p.reducers})
+}
+
+// Outline implements steps.Plan.
+func (p *plan) Outline() steps.Outline { return p.outline }
+
+// Work implements steps.Plan.
+func (p *plan) Work(ref task.Ref, earlier [][]*task.Output) task.Work {
+	work := task.Work{Mappers: len(p.splits), Reducers: p.reducers, Whole: p.whole}
+	depth := ref.Stage - min(1, len(p.samples))
+	switch {
+	case depth < 0:
+		work.Windows = p.samples[ref.Index]
+		return work
+	case depth > 0:
+		work.Segments = p.tree.segments(depth, ref.Index, ref.Stage-1, earlier[ref.Stage-1])
+	default:
+		if ref.Index > 0 {
+			work.First = p.ends[ref.Index-1]
+		}
+		work.Splits = p.splits[work.First:p.ends[ref.Index]]
+		if len(p.samples) > 0 {
+			p.cutting.Do(func() { p.boundaries = boundaries(earlier[0], p.reducers) })
+			work.Boundaries = p.boundaries
+		}
+	}
+	if ref.Stage < len(p.outline.Stages)-1 {
+		work.Layout = p.tree.layout(depth, ref.Index)
+	}
+	return work
+}

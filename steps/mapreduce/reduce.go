@@ -1,0 +1,82 @@
+package mapreduce
+
+import (
+	"context"
+
+	"github.com/jobflow/jobflow/steps/fold"
+	"github.com/jobflow/jobflow/steps/shuffle"
+	"github.com/jobflow/jobflow/steps/split"
+)
+
+// fetch starts to merge the task's segments. The other half of the memory is left for their blocks.
+func (e *execution) fetch(ctx context.Context) *shuffle.Fetcher {
+	for _, segment := range e.Work.Segments {
+		e.output.Read += segment.Length
+	}
+	progress := func(read int64) { e.progress(read, e.output.Read) }
+	return shuffle.Fetch(ctx, e.store, e.Job.Scratch, e.Work.Segments, e.memory[:len(e.memory)/2], progress)
+}
+
+// runMerge makes one run of several, so that later tasks have fewer to read.
+func (e *execution) runMerge(ctx context.Context) error {
+	merged := e.fetch(ctx)
+	defer merged.Close()
+	return e.storeRun(ctx, merged.Stream, merged.Err)
+}
+
+func (e *execution) runReduce(ctx context.Context) error {
+	merged := e.fetch(ctx)
+	defer merged.Close()
+	return e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, e.output.Read)
+}
+
+// reduceHere runs every reducer of a job on its only map task's output.
+func (e *execution) reduceHere(ctx context.Context, stream *shuffle.Stream) error {
+	records := newCursor(stream, stream.Err)
+	for partition := range e.Work.Reducers {
+		if err := e.reduce(ctx, records, partition, split.Content(e.Work.Splits[0])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reduce writes the part of one partition, whose input is about size bytes.
+func (e *execution) reduce(ctx context.Context, records *cursor, partition int, size int64) error {
+	records.partition, records.groups = partition, 0
+	out := e.newPart(ctx, partition)
+	err := records.err()
+	// As in Hadoop, an empty partition gives an empty part, whatever the reducer would print.
+	if records.inPartition() {
+		err = e.applyReducer(ctx, records, size, out)
+	}
+	if err != nil {
+		out.discard()
+		return err
+	}
+	e.count(reduceInputGroups, records.groups)
+	e.count(reduceOutputRecords, out.records)
+	parts, err := out.finish()
+	e.output.Parts = append(e.output.Parts, parts...)
+	return err
+}
+
+func (e *execution) applyReducer(ctx context.Context, records *cursor, size int64, out *part) error {
+	if command := e.reducer.command; !command.IsZero() {
+		spec := e.program("reducer", command, e.env.Reduce(e.as(records.partition)), size)
+		return e.filter(ctx, spec, e.linesOf(records, e.settings.ReduceInputSeparator), out.printed(e.settings.ReduceOutput))
+	}
+	separator, to := e.settings.OutputSeparator, cancellable(ctx, out.write)
+	if e.keepsLines() {
+		separator = ""
+	}
+	if e.reducer.fold == fold.None {
+		return e.linesOf(records, separator)(to)
+	}
+	e.batch = e.batch[:0]
+	err := e.foldGroups(records, e.reducer.fold, func(key, value []byte) error { return e.addLine(key, separator, value, to) })
+	if err != nil {
+		return err
+	}
+	return e.flush(to)
+}

@@ -1,0 +1,4 @@
+package shuffle
+
+// preferLargePages leaves the size of pages to macOS.
+func preferLargePages([]byte) {}

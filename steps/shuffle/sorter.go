@@ -1,0 +1,198 @@
+package shuffle
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"os"
+)
+
+// Sorter sorts any number of records in fixed memory. What does not fit is spilled
+// to one nameless file.
+type Sorter struct {
+	// arena holds each record after its partition. Its spare capacity is kept for the entries.
+	arena  []byte
+	counts []int
+	total  int
+
+	folder string
+	file   *os.File
+	spills blockWriter
+	ends   []int64
+}
+
+const partitionSize = 2
+
+// NewSorter sorts in memory, and spills to folder, which it creates if need be.
+func NewSorter(memory []byte, partitions int, folder string) *Sorter {
+	return &Sorter{arena: memory[:0:min(len(memory), math.MaxUint32)], counts: make([]int, partitions), folder: folder}
+}
+
+// Add takes a copy of a record that occurs count times.
+func (s *Sorter) Add(partition int, key, value []byte, count int64) error {
+	size := partitionSize + recordOverhead + len(key) + len(value)
+	if !s.fits(size) {
+		if err := s.spill(); err != nil {
+			return err
+		}
+		if !s.fits(size) {
+			return s.spillRun(func(w *blockWriter) error {
+				err := w.prepare(partition)
+				w.buffer = appendRecord(w.buffer, key, value, count)
+				return err
+			})
+		}
+	}
+	s.arena = appendRecord(binary.LittleEndian.AppendUint16(s.arena, uint16(partition)), key, value, count)
+	s.counts[partition]++
+	s.total++
+	return nil
+}
+
+// fits leaves room for two entries a record, and for aligning them.
+func (s *Sorter) fits(size int) bool {
+	return len(s.arena)+size+(2*s.total+3)*entrySize <= cap(s.arena)
+}
+
+// Sorted returns all that was added. The stream is valid until Reset.
+func (s *Sorter) Sorted() *Stream {
+	last := s.sort()
+	if len(s.ends) == 0 {
+		stream := newStream(last)
+		stream.sorted = last
+		return stream
+	}
+	sources := []source{last}
+	var start int64
+	for _, end := range s.ends {
+		sources = append(sources, &blockReader{from: io.NewSectionReader(s.file, start, end-start), unread: end - start})
+		start = end
+	}
+	return newStream(sources...)
+}
+
+// Reset empties the sorter and frees its disk space.
+func (s *Sorter) Reset() {
+	s.empty()
+	if s.file != nil {
+		_ = s.file.Close()
+		s.file, s.spills, s.ends = nil, blockWriter{}, nil
+	}
+}
+
+func (s *Sorter) empty() {
+	s.arena, s.total = s.arena[:0], 0
+	clear(s.counts)
+}
+
+func (s *Sorter) spill() error {
+	if s.total == 0 {
+		return nil
+	}
+	defer s.empty()
+	return s.spillRun(func(w *blockWriter) error { return s.sort().writeTo(w, w.prepare) })
+}
+
+func (s *Sorter) spillRun(write func(*blockWriter) error) error {
+	err := s.openFile()
+	if err == nil {
+		err = write(&s.spills)
+	}
+	if err == nil {
+		err = s.spills.flush()
+	}
+	if err != nil {
+		return fmt.Errorf("spill sorted records to %s: %w", s.folder, err)
+	}
+	s.ends = append(s.ends, s.spills.written)
+	return nil
+}
+
+func (s *Sorter) openFile() (err error) {
+	if s.file != nil {
+		return nil
+	}
+	if err := os.MkdirAll(s.folder, 0o700); err != nil {
+		return err
+	}
+	if s.file, err = os.CreateTemp(s.folder, "spill-"); err != nil {
+		return err
+	}
+	s.spills.to = s.file
+	return os.Remove(s.file.Name())
+}
+
+// sort makes an entry for each record, partition by partition, and sorts them.
+func (s *Sorter) sort() *sortedBuffer {
+	space := view[entry](s.arena[len(s.arena):cap(s.arena)])
+	entries := space[:s.total]
+	ends := make([]int, len(s.counts))
+	for partition := 1; partition < len(ends); partition++ {
+		ends[partition] = ends[partition-1] + s.counts[partition-1]
+	}
+	for at := 0; at < len(s.arena); {
+		partition := binary.LittleEndian.Uint16(s.arena[at:])
+		at += partitionSize
+		key, value, end, _ := measure(s.arena[at:])
+		entries[ends[partition]] = entry{sortWord(s.arena[at+key : at+value]), uint32(at), uint32(end)}
+		ends[partition]++
+		at += end
+	}
+	order := ordering{arena: s.arena, scratch: space[s.total:]}
+	for partition, end := range ends {
+		order.sort(entries[end-s.counts[partition]:end], place{})
+	}
+	return &sortedBuffer{arena: s.arena, entries: entries, ends: ends}
+}
+
+// sortedBuffer is the source of the records in a sorter's memory.
+type sortedBuffer struct {
+	arena   []byte
+	entries []entry
+	// ends holds where each partition's entries end.
+	ends            []int
+	partition, done int
+	batch           []byte
+}
+
+// more moves on to a partition that has records left, if there is one.
+func (b *sortedBuffer) more() bool {
+	if b.done == len(b.entries) {
+		return false
+	}
+	for b.done == b.ends[b.partition] {
+		b.partition++
+	}
+	return true
+}
+
+// gather appends about a block of the current partition's records.
+func (b *sortedBuffer) gather(dst []byte) []byte {
+	limit := len(dst) + blockSize
+	for _, e := range b.entries[b.done:b.ends[b.partition]] {
+		dst = append(dst, b.arena[e.at:e.at+e.size]...)
+		if b.done++; len(dst) >= limit {
+			break
+		}
+	}
+	return dst
+}
+
+func (b *sortedBuffer) next() (int, []byte, error) {
+	if !b.more() {
+		return 0, nil, io.EOF
+	}
+	b.batch = b.gather(b.batch[:0])
+	return b.partition, b.batch, nil
+}
+
+func (b *sortedBuffer) writeTo(w *blockWriter, prepare func(partition int) error) error {
+	for b.more() {
+		if err := prepare(b.partition); err != nil {
+			return err
+		}
+		w.buffer = b.gather(w.buffer)
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package shuffle
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math"
+	"math/bits"
+)
+
+const (
+	// An item is its amount (8 bytes), hash (4), length (2), tag (1) and text.
+	itemHeader = 15
+	// Longer texts seldom repeat, and go straight through.
+	longestItem = 1 << 10
+	firstSlots  = 1 << 8
+	// A tally that misses three times in four over a trial rests for a while.
+	trial       = 1 << 15
+	longestRest = 64 * trial
+)
+
+// Tally adds up the amounts of equal texts as they arrive, so that only distinct
+// ones need sorting. It passes on its totals when it is full or flushed, and steps
+// aside while texts do not repeat, so one text may be passed on several times.
+type Tally struct {
+	pass func(text []byte, tag byte, amount int64) error
+	seed maphash.Seed
+	// A slot holds an item's hash above its position plus 1. The table grows into spare capacity.
+	slots []uint64
+	items []byte
+	count int
+
+	tried, missed int
+	resting, rest int
+}
+
+// NewTally works in memory, and hands totals to pass, which must not keep the text.
+func NewTally(memory []byte, pass func(text []byte, tag byte, amount int64) error) *Tally {
+	memory = memory[:min(len(memory), math.MaxUint32)]
+	slots := view[uint64](memory[:len(memory)/3])
+	limit := 1 << bits.Len(uint(len(slots))) >> 1
+	t := &Tally{pass: pass, seed: maphash.MakeSeed(), slots: slots[:0:limit], rest: trial}
+	t.items = memory[len(memory)/3 : len(memory)/3 : len(memory)]
+	t.rebuild(min(firstSlots, limit))
+	return t
+}
+
+// Add adds an amount to the total of a text. Texts with different tags are different.
+func (t *Tally) Add(text []byte, tag byte, amount int64) error {
+	if t.resting > 0 || len(text) > longestItem || len(t.slots) < 2 {
+		t.resting--
+		return t.pass(text, tag, amount)
+	}
+	t.tried++
+	hash := uint32(maphash.Bytes(t.seed, text))
+	mask := uint32(len(t.slots) - 1)
+	for i := hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
+		if uint32(t.slots[i]>>32) != hash {
+			continue
+		}
+		item := t.items[uint32(t.slots[i])-1:]
+		if item[14] != tag || string(itemText(item)) != string(text) {
+			continue
+		}
+		total := int64(binary.LittleEndian.Uint64(item))
+		if sum := total + amount; (sum < total) == (amount < 0) {
+			binary.LittleEndian.PutUint64(item, uint64(sum))
+			return nil
+		}
+		binary.LittleEndian.PutUint64(item, uint64(amount))
+		return t.pass(text, tag, total)
+	}
+	return t.insert(text, tag, amount, hash)
+}
+
+func itemText(item []byte) []byte {
+	return item[itemHeader : itemHeader+int(binary.LittleEndian.Uint16(item[12:]))]
+}
+
+func (t *Tally) insert(text []byte, tag byte, amount int64, hash uint32) error {
+	t.judge()
+	crowded := 2*(t.count+1) > len(t.slots)
+	if crowded && len(t.slots) < cap(t.slots) {
+		t.rebuild(2 * len(t.slots))
+	} else if crowded || len(t.items)+itemHeader+len(text) > cap(t.items) {
+		if err := t.Flush(); err != nil {
+			return err
+		}
+	}
+	if len(t.items)+itemHeader+len(text) > cap(t.items) {
+		return t.pass(text, tag, amount)
+	}
+	t.place(hash, len(t.items))
+	t.items = binary.LittleEndian.AppendUint64(t.items, uint64(amount))
+	t.items = binary.LittleEndian.AppendUint32(t.items, hash)
+	t.items = binary.LittleEndian.AppendUint16(t.items, uint16(len(text)))
+	t.items = append(append(t.items, tag), text...)
+	t.count++
+	return nil
+}
+
+// judge counts a miss, and ends the trial if it is due.
+func (t *Tally) judge() {
+	if t.missed++; t.tried < trial {
+		return
+	}
+	if 4*t.missed > 3*t.tried {
+		t.rest = min(4*t.rest, longestRest)
+		t.resting = t.rest
+	} else {
+		t.rest = trial
+	}
+	t.tried, t.missed = 0, 0
+}
+
+func (t *Tally) place(hash uint32, position int) {
+	mask := uint32(len(t.slots) - 1)
+	i := hash & mask
+	for t.slots[i] != 0 {
+		i = (i + 1) & mask
+	}
+	t.slots[i] = uint64(hash)<<32 | uint64(position+1)
+}
+
+func (t *Tally) rebuild(slots int) {
+	t.slots = t.slots[:slots]
+	clear(t.slots)
+	for at := 0; at < len(t.items); at += itemHeader + len(itemText(t.items[at:])) {
+		t.place(binary.LittleEndian.Uint32(t.items[at+8:]), at)
+	}
+}
+
+// Flush passes on every total and empties the tally.
+func (t *Tally) Flush() error {
+	for rest := t.items; len(rest) > 0; {
+		text := itemText(rest)
+		if err := t.pass(text, rest[14], int64(binary.LittleEndian.Uint64(rest))); err != nil {
+			return err
+		}
+		rest = rest[itemHeader+len(text):]
+	}
+	t.items, t.count = t.items[:0], 0
+	t.rebuild(min(firstSlots, cap(t.slots)))
+	return nil
+}

@@ -80,6 +80,15 @@ func stalled(spec *Spec, stderr string) error {
 	}
 }
 
+func cutShort(spec *Spec, stderr string) error {
+	return &task.Failure{
+		Class:   task.Program,
+		Message: spec.Name + " exited while a process that it started was still printing, so its output is incomplete",
+		Hint:    "end the command with `wait`, or redirect the background process's output",
+		Stderr:  stderr,
+	}
+}
+
 func notStarted(spec *Spec, program string, err error) error {
 	if _, dirErr := os.Stat(spec.Dir); dirErr != nil {
 		return fmt.Errorf("%s could not start in its working folder: %w", spec.Name, dirErr)

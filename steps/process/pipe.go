@@ -17,6 +17,9 @@ var ErrInputClosed = errors.New("the command stopped reading its input")
 
 const (
 	bulkPipeSize = 1 << 20
+	// gatherTime lets a large pipe fill, or empty, before it is touched again. Waking for
+	// each 4 KiB that a program such as awk moves doubles the time spent in the kernel.
+	gatherTime = 200 * time.Microsecond
 	// pollMillis bounds how long a bulk pipe takes to notice that it is abandoned.
 	pollMillis = 100
 	// leftoverLimit is more than an abandoned pipe can hold. Past it, the writer is a daemon.
@@ -39,22 +42,24 @@ type pipe struct {
 	file, childEnd *os.File
 	raw            syscall.RawConn
 	direction      direction
-	bulk           bool
+	bulk, large    bool
 	moved          func()
 	abandoned      atomic.Bool
-	leftover       int
-	atEnd          chan struct{}
+	// readingSince is when the Read that is now waiting began, if there is one.
+	readingSince atomic.Pointer[time.Time]
+	leftover     int
+	atEnd        chan struct{}
 }
 
 func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
-	ours, theirs, err := openPipe(bulk)
+	ours, theirs, err := openPipe()
 	if err != nil {
 		return nil, fmt.Errorf("make a pipe: %w", err)
 	}
 	if direction == toChild {
 		ours, theirs = theirs, ours
 	}
-	p := &pipe{direction: direction, bulk: bulk, moved: moved, atEnd: make(chan struct{})}
+	p := &pipe{direction: direction, bulk: bulk, large: bulk && enlarge(ours), moved: moved, atEnd: make(chan struct{})}
 	p.childEnd = os.NewFile(uintptr(theirs), "pipe")
 	// NewFile hands a descriptor to Go's poller only if it is non-blocking already.
 	if bulk {
@@ -71,15 +76,15 @@ func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
 }
 
 func (p *pipe) Read(into []byte) (int, error) {
-	select {
-	case <-p.atEnd:
+	if p.ended() {
 		return 0, io.EOF
-	default:
 	}
 	if len(into) == 0 {
 		return 0, nil
 	}
+	p.readingSince.Store(new(time.Now()))
 	n, err := p.move(p.raw.Read, unix.Read, into)
+	p.readingSince.Store(nil)
 	if p.abandoned.Load() {
 		p.leftover += n
 	}
@@ -91,6 +96,21 @@ func (p *pipe) Read(into []byte) (int, error) {
 		return 0, io.EOF
 	}
 	return n, nil
+}
+
+// quietFor reports whether the pipe has ended, or has been empty for that long.
+func (p *pipe) quietFor(least time.Duration) bool {
+	since := p.readingSince.Load()
+	return p.ended() || since != nil && time.Since(*since) >= least
+}
+
+func (p *pipe) ended() bool {
+	select {
+	case <-p.atEnd:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *pipe) Write(data []byte) (int, error) {
@@ -144,6 +164,11 @@ func (p *pipe) move(whenReady func(func(uintptr) bool) error, call func(int, []b
 func (p *pipe) await(fd uintptr) {
 	// Whatever poll says, the next read or write says too.
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: int16(p.direction)}}, pollMillis)
+	if p.large {
+		// time.Sleep would round this up to a millisecond.
+		pause := unix.NsecToTimeval(gatherTime.Nanoseconds())
+		_, _ = unix.Select(0, nil, nil, nil, &pause)
+	}
 }
 
 // abandon stops all waiting. What the pipe already holds can still be read.

@@ -6,8 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openPipe leaves the size to macOS, which has no call to set it.
-func openPipe(bool) (read, write int, err error) {
+// enlarge leaves the size to macOS, which has no call to set it.
+func enlarge(int) bool { return false }
+
+func openPipe() (read, write int, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	var ends [2]int

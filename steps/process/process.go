@@ -21,6 +21,9 @@ import (
 // and after the command that started them has exited.
 const grace = 2 * time.Second
 
+// printingGraces is how many graces a straggler gets while it keeps printing.
+const printingGraces = 3
+
 var (
 	errStalled = errors.New("no progress")
 	errStopped = errors.New("stopped")
@@ -161,7 +164,7 @@ func (p *Process) supervise(ctx context.Context, release func()) {
 	}
 
 	waitErr := p.cmd.Wait()
-	ended := p.endStragglers(ctx)
+	ended, printing := p.endStragglers(ctx)
 	disarm()
 	release()
 	p.streams.abandon()
@@ -176,6 +179,8 @@ func (p *Process) supervise(ctx context.Context, release func()) {
 		p.err = stalled(&p.spec, p.stderr.lastLines())
 	case cause != nil:
 		p.err = cause
+	case printing:
+		p.err = cutShort(&p.spec, p.stderr.lastLines())
 	case p.cmd.ProcessState == nil:
 		p.err = fmt.Errorf("wait for the %s: %w", p.spec.Name, waitErr)
 	default:
@@ -183,16 +188,22 @@ func (p *Process) supervise(ctx context.Context, release func()) {
 	}
 }
 
-// endStragglers ends what an exited command left in its group, and reports whether
-// that cut any of them short. Those that hold its output, such as the reader of a
-// process substitution, first get time to finish.
-func (p *Process) endStragglers(ctx context.Context) bool {
+// endStragglers ends what an exited command left in its group. Those that hold its
+// output, such as the reader of a process substitution, first get time to finish. It
+// reports whether it cut any of them short, and whether they were still printing records.
+func (p *Process) endStragglers(ctx context.Context) (ended, printing bool) {
 	defer p.signal(unix.SIGKILL)
-	if p.streams.awaitEnd(ctx, grace) || !p.signal(unix.SIGTERM) {
-		return false
+	for range printingGraces {
+		if p.streams.awaitEnd(ctx, grace) || !p.signal(0) {
+			return false, false
+		}
+		if printing = p.spec.Stdout == nil && !p.spec.LogStdout && !p.streams.stdout.quietFor(grace/2); !printing {
+			break
+		}
 	}
+	p.signal(unix.SIGTERM)
 	p.streams.awaitEnd(ctx, grace)
-	return true
+	return true, printing
 }
 
 func (p *Process) terminate() {

@@ -191,6 +191,20 @@ func TestChildrenLeftBehindAreEnded(t *testing.T) {
 	}
 }
 
+func TestAChildThatIsStillPrintingIsAwaitedOrFailsTheTask(t *testing.T) {
+	t.Parallel()
+	finite := start(t.Context(), t, specOf(t, shell("for i in {1..25}; do sleep 0.1; echo; done &")))
+	endless := start(t.Context(), t, specOf(t, shell("for i in {1..600}; do sleep 0.1; echo; done &")))
+	output, _ := io.ReadAll(finite)
+	if _, err := finite.Wait(); err != nil || len(output) != 25 {
+		t.Errorf("got %d lines, %v", len(output), err)
+	}
+	_, _ = io.Copy(io.Discard, endless)
+	if _, err := endless.Wait(); !strings.Contains(fmt.Sprint(err), "its output is incomplete") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDaemonHoldingThePipesCannotHangATask(t *testing.T) {
 	t.Parallel()
 	for _, bulk := range []bool{false, true} {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/jobflow/jobflow/infra"
 )
 
 // ErrBusy reports that another holder is in the way.
@@ -76,10 +78,8 @@ func Retry(ctx context.Context, try func() error) error {
 		if err := try(); !errors.Is(err, ErrBusy) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if infra.Sleep(ctx, pause+rand.N(pause)) != nil {
 			return context.Cause(ctx)
-		case <-time.After(pause + rand.N(pause)):
 		}
 	}
 }

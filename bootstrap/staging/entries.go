@@ -42,7 +42,7 @@ func entriesOf(step *flow.Step) []entry {
 }
 
 // expand returns the artifacts that an entry names, with only Role, Name and Source set.
-func (e entry) expand(ctx context.Context, store infra.Reader, dir string) ([]steps.Artifact, error) {
+func (e entry) expand(ctx context.Context, store infra.Store, dir string) ([]steps.Artifact, error) {
 	written, alias := e.written, ""
 	if at := strings.LastIndexByte(written, '#'); at >= 0 && !strings.Contains(written[at:], "/") {
 		written, alias = written[:at], written[at+1:]
@@ -71,7 +71,7 @@ func (e entry) expand(ctx context.Context, store infra.Reader, dir string) ([]st
 	return artifacts, nil
 }
 
-func locate(ctx context.Context, store infra.Reader, dir, written string) ([]string, error) {
+func locate(ctx context.Context, store infra.Store, dir, written string) ([]string, error) {
 	if !input.IsGlob(written) {
 		location, err := infra.Locate(dir, input.Base(written))
 		return []string{location}, err
@@ -90,7 +90,7 @@ type wanted struct {
 }
 
 // wantedBy expands a step's entries. A file that two of them name alike is staged once.
-func wantedBy(ctx context.Context, store infra.Reader, dir string, step *flow.Step) ([]wanted, error) {
+func wantedBy(ctx context.Context, store infra.Store, dir string, step *flow.Step) ([]wanted, error) {
 	var all []wanted
 	positions := map[string]int{}
 	for _, e := range entriesOf(step) {

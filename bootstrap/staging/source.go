@@ -27,7 +27,7 @@ type source struct {
 	load    func(context.Context) (*content, error)
 }
 
-func sourceAt(ctx context.Context, store infra.Reader, location string) (source, error) {
+func sourceAt(ctx context.Context, store infra.Store, location string) (source, error) {
 	if !infra.IsRemote(location) {
 		if info, err := os.Stat(location); err == nil {
 			return localSource(location, info)
@@ -125,7 +125,7 @@ func localLink(location, name string) (member, error) {
 	return member{name: name, mode: fs.ModeSymlink | 0o777, link: target, version: "link " + target}, nil
 }
 
-func remoteFolder(store infra.Reader, found input.Found) (source, error) {
+func remoteFolder(store infra.Store, found input.Found) (source, error) {
 	members := make([]member, len(found.Inside))
 	for i, object := range found.Inside {
 		name := strings.TrimPrefix(object.Path, found.Path+"/")
@@ -137,7 +137,7 @@ func remoteFolder(store infra.Reader, found input.Found) (source, error) {
 	return folderSource(members), nil
 }
 
-func remoteMember(store infra.Reader, name string, object infra.Object) member {
+func remoteMember(store infra.Store, name string, object infra.Object) member {
 	return member{name: name, mode: 0o644, size: object.Size, version: object.Version, open: func(ctx context.Context) (io.ReadCloser, error) {
 		if object.Size == 0 {
 			return io.NopCloser(strings.NewReader("")), nil

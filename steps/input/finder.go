@@ -28,13 +28,13 @@ const (
 
 // finder makes the requests of one call.
 type finder struct {
-	store infra.Reader
+	store infra.Store
 	// hidden holds the characters that start a name which wildcards skip.
 	hidden   string
 	inFlight chan struct{}
 }
 
-func newFinder(store infra.Reader, hidden string) *finder {
+func newFinder(store infra.Store, hidden string) *finder {
 	return &finder{store: store, hidden: hidden, inFlight: make(chan struct{}, concurrency)}
 }
 
@@ -45,7 +45,7 @@ type Found struct {
 }
 
 // Look returns the file at a location, or the folder with every file below it, hidden ones too.
-func Look(ctx context.Context, store infra.Reader, location string) (Found, error) {
+func Look(ctx context.Context, store infra.Store, location string) (Found, error) {
 	return whenSettled(ctx, func() (Found, error) {
 		found, err := newFinder(store, hiddenFile).look(ctx, location, infra.Listing{})
 		for claimed := range marksIn(found.Inside).claims {
@@ -111,7 +111,7 @@ func (f *finder) list(ctx context.Context, folder string, how infra.Listing) ([]
 }
 
 // scan lists a folder until more returns false. It leaves out the empty objects that
-// stand for folders on S3, and reports whether there were any.
+// stand for folders on S3, and reports whether there were any. It also leaves out spent claims.
 func (f *finder) scan(ctx context.Context, folder string, how infra.Listing, more func(infra.Object) bool) (inside []infra.Object, marked bool, err error) {
 	f.inFlight <- struct{}{}
 	defer func() { <-f.inFlight }()
@@ -126,7 +126,11 @@ func (f *finder) scan(ctx context.Context, folder string, how infra.Listing, mor
 			marked = true
 			continue
 		}
-		inside = append(inside, object)
+		if spent, err := isSpentClaim(ctx, f.store, object); err != nil {
+			return nil, false, err
+		} else if !spent {
+			inside = append(inside, object)
+		}
 	}
 	return inside, marked, nil
 }

@@ -15,12 +15,12 @@ import (
 
 // Glob returns the files and folders that match a pattern, in byte order. Wildcards
 // skip names that start with _ or a dot. No match is a *MissingError.
-func Glob(ctx context.Context, store infra.Reader, pattern string) ([]string, error) {
+func Glob(ctx context.Context, store infra.Store, pattern string) ([]string, error) {
 	return newFinder(store, hiddenInput).locations(ctx, pattern)
 }
 
 // GlobPrograms is Glob for files that are not data: it also matches names such as __init__.py.
-func GlobPrograms(ctx context.Context, store infra.Reader, pattern string) ([]string, error) {
+func GlobPrograms(ctx context.Context, store infra.Store, pattern string) ([]string, error) {
 	return newFinder(store, hiddenFile).locations(ctx, pattern)
 }
 

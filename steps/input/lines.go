@@ -19,7 +19,7 @@ const (
 
 // Lines returns the lines of a text file that are not blank. It reads up to
 // 1,000,000 of them, in 64 MiB. A missing file is a *MissingError.
-func Lines(ctx context.Context, store infra.Reader, location string) ([]string, error) {
+func Lines(ctx context.Context, store infra.Store, location string) ([]string, error) {
 	found, err := newFinder(store, hiddenInput).look(ctx, location, infra.Listing{Shallow: true, NamesOnly: true})
 	switch {
 	case err != nil:

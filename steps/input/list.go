@@ -38,7 +38,7 @@ func (e *MissingError) Error() string { return e.Path + " " + e.Reason }
 
 // List returns the files of each entry in turn, in byte order of path. Names that
 // start with _ or . are skipped unless the entry spells them out.
-func List(ctx context.Context, store infra.Reader, query Query) ([]task.File, error) {
+func List(ctx context.Context, store infra.Store, query Query) ([]task.File, error) {
 	excluded, err := newExclusions(query.Exclude)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
 
+	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/infra/local"
 	"github.com/jobflow/jobflow/infra/memory"
@@ -39,7 +40,7 @@ func onEachStore(t *testing.T, test func(t *testing.T, store infra.Store, top st
 }
 
 // listed returns "path=name" for each file, or the error, with top left out.
-func listed(ctx context.Context, store infra.Reader, top string, query input.Query) string {
+func listed(ctx context.Context, store infra.Store, top string, query input.Query) string {
 	locate := func(patterns []string, all bool) []string {
 		patterns = slices.Clone(patterns)
 		for i, pattern := range patterns {
@@ -214,10 +215,38 @@ func TestFolderMarkersAreNotFiles(t *testing.T) {
 	}
 }
 
+// claim leaves what a job leaves once it has begun to commit to a folder.
+func claim(t *testing.T, store infra.Store, folder string) {
+	body, err := task.Encode(map[string]string{"holder": "job_1_0001", "begun": "job_1_0001"})
+	if err == nil {
+		_, err = store.Put(t.Context(), folder+"/"+commit.ClaimName, body, infra.Write{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAfterACommitDiedOnlyAWholeOutputIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.NewStore()
+		put(t, store, "s3://b", "half/part-0", "whole/part-0", "whole/_SUCCESS")
+		claim(t, store, "s3://b/half")
+		claim(t, store, "s3://b/whole")
+		time.Sleep(time.Hour)
+		for path, want := range map[string]string{"half": "missing: input half is being committed", "whole": "whole/part-0=part-0"} {
+			if got := listed(t.Context(), store, "s3://b", paths(path)); !strings.HasPrefix(got, want) {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		}
+	})
+}
+
 func TestAFolderBeingCommittedIsNotRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memory.NewStore()
-		put(t, store, "s3://b", "in/out/part-0", "in/out/0.csv", "in/out/"+commit.ClaimName, "new/out/"+commit.ClaimName, "in/other")
+		put(t, store, "s3://b", "in/out/part-0", "in/out/0.csv", "in/other")
+		claim(t, store, "s3://b/in/out")
+		claim(t, store, "s3://b/new/out")
 		for _, path := range []string{"in/out", "in", "in/*", "in/out/part-*", "in/*/0*", "in/**/part-*", "new", "new/**"} {
 			if got := listed(t.Context(), store, "s3://b", paths(path)); !strings.Contains(got, "/out is being committed") {
 				t.Errorf("%s: got %s", path, got)

@@ -65,10 +65,25 @@ func whenSettled[T any](ctx context.Context, list func() (T, error)) (T, error) 
 		if missing, ok := errors.AsType[*MissingError](err); !ok || missing.Reason != beingCommitted || pause > commitPatience {
 			return found, err
 		}
-		select {
-		case <-ctx.Done():
-			return found, context.Cause(ctx)
-		case <-time.After(pause):
+		if err := infra.Sleep(ctx, pause); err != nil {
+			return found, err
 		}
 	}
+}
+
+// isSpentClaim reports whether a listed object is the claim of a commit that died
+// over a whole output, which can be read in spite of it.
+func isSpentClaim(ctx context.Context, store infra.Store, object infra.Object) (bool, error) {
+	if object.Folder || path.Base(object.Path) != commit.ClaimName {
+		return false, nil
+	}
+	if settled, err := commit.Settled(ctx, store, parent(object.Path)); !settled {
+		return false, err
+	}
+	// If the commit ended only after the listing, the listing is of a half-done folder.
+	now, err := store.Stat(ctx, object.Path)
+	if isAbsent(err) {
+		return false, nil
+	}
+	return now.Version == object.Version, err
 }

@@ -65,7 +65,7 @@ func TestAFileThatChangesIsNotUploaded(t *testing.T) {
 	if _, err := input.NewUploader(store, "s3://b/inputs").Upload(t.Context(), files); !errors.Is(err, infra.ErrChanged) || !strings.Contains(err.Error(), dir+"/log") {
 		t.Errorf("got %v", err)
 	}
-	for object := range store.List(t.Context(), "s3://b/inputs", infra.Listing{}) {
-		t.Errorf("%s was stored", object.Path)
+	for object, err := range store.List(t.Context(), "s3://b/inputs", infra.Listing{}) {
+		t.Errorf("%s was stored: %v", object.Path, err)
 	}
 }

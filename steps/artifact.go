@@ -51,6 +51,21 @@ func (a Artifact) FileName() string {
 	return a.Name
 }
 
+// ClassPath returns the Java class path of the libjars among artifacts, at the paths
+// that locate gives, followed by rest. With no libjars it is empty.
+func ClassPath(artifacts []Artifact, locate func(Artifact) string, rest string) string {
+	var jars []string
+	for _, artifact := range artifacts {
+		if artifact.Role == RoleLibjar {
+			jars = append(jars, locate(artifact))
+		}
+	}
+	if len(jars) > 0 && rest != "" {
+		jars = append(jars, rest)
+	}
+	return strings.Join(jars, ":")
+}
+
 // OnCluster reports whether a path, as written, names a file that a Hadoop or Spark
 // cluster holds itself. Jar and Spark steps pass such a path on without staging it.
 func OnCluster(written string) bool {

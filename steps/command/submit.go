@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/jobflow/jobflow/bootstrap/staging"
 	"github.com/jobflow/jobflow/flow"
@@ -28,25 +27,21 @@ func (k kind) prepareSubmission(ctx context.Context, attempt *steps.Attempt, spe
 		}
 	}
 	copies := map[string]string{}
-	var classPath string
 	for i, artifact := range job.Artifacts {
 		local, err := k.localCopy(ctx, attempt, artifact, strconv.Itoa(i))
 		if err != nil {
 			return err
 		}
 		copies[artifact.Name] = local
-		if artifact.Role == steps.RoleLibjar {
-			classPath += local + ":"
-		}
 	}
-	args, err := SubmitArgs(&job.Step, job.Artifacts, func(a steps.Artifact) string { return copies[a.Name] })
+	locate := func(artifact steps.Artifact) string { return copies[artifact.Name] }
+	args, err := SubmitArgs(&job.Step, job.Artifacts, locate)
 	if err != nil {
 		return &task.Failure{Class: task.Fatal, Message: err.Error()}
 	}
-	if job.Step.Jar != nil && classPath != "" {
-		// -libjars reaches the cluster's tasks, and this the main class.
-		classPath += process.Getenv(spec.Env, "HADOOP_CLASSPATH")
-		spec.Env = append(spec.Env, "HADOOP_CLASSPATH="+strings.TrimSuffix(classPath, ":"))
+	// -libjars reaches the cluster's tasks, and this the main class.
+	if classPath := steps.ClassPath(job.Artifacts, locate, process.Getenv(spec.Env, "HADOOP_CLASSPATH")); classPath != "" {
+		spec.Env = append(spec.Env, "HADOOP_CLASSPATH="+classPath)
 	}
 	spec.Name, spec.Command = tool, flow.Command{Args: append([]string{program}, args[1:]...)}
 	return nil

@@ -111,6 +111,8 @@ func (d *document) convertMap(n *node, pairs []*ast.MappingValueNode) {
 		key, value := d.convert(pair.Key), n.adopt(d.convert(pair.Value))
 		first, repeated := keys[key.text]
 		switch {
+		case d.refused:
+			return
 		case pair.Key.IsMergeKey():
 			merged = append(merged, d.mergedEntries(pair.Key, value)...)
 		case key.kind > scalarNode:
@@ -118,6 +120,7 @@ func (d *document) convertMap(n *node, pairs []*ast.MappingValueNode) {
 		case repeated:
 			d.addAt(key, nil, fmt.Sprintf("the key %s is repeated; it is first on line %d", key.describe(), first.line))
 		default:
+			key.kind = scalarNode // The key null is a word like any other.
 			keys[key.text], n.entries = n.adopt(key), append(n.entries, entry{key, value})
 		}
 	}

@@ -7,6 +7,7 @@ const MaxFileSize = 2 << 20
 const (
 	maxNesting    = 64
 	maxKeys       = 5_000
+	maxKeyLength  = 1024
 	maxSteps      = 10_000
 	maxGroupDepth = 16
 	maxNameLength = 100

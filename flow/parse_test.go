@@ -233,6 +233,7 @@ func TestFaultyYAMLIsExplained(t *testing.T) {
 		step + "schedule: @daily":       "4:15: …starts with @ in quotes",
 		step + "exclude: *.tmp":         "4:14: …starts with * in quotes",
 		step + "output: a: b":           `4:…holds ": "`,
+		step + "each: map(1..3, # * 2)": `4:…YAML took " #" for the start of a comment`,
 		step + "<<: 1":                  "4:5: << merges maps",
 		"a: &a [*a]":                    `1:8: no anchor "a" is defined above`,
 		step + "depends_on: []":         `4:5: unknown key "depends_on"; did you mean "needs"?`,
@@ -275,6 +276,10 @@ func TestLimits(t *testing.T) {
 		"keys":          {numbered(6000, "k%[1]d: v\n"), "at most 5000 keys"},
 		"steps":         {"steps:\n" + numbered(10_001, "- {name: s%[1]d, run: x}\n"), "at most 10000 steps"},
 		"groups":        {"steps: " + strings.Repeat("[{name: g, steps: ", 17) + "[{name: a, run: x}]" + strings.Repeat("}]", 17), "groups may nest at most 16"},
+		"empty items":   {strings.Repeat("-\n", 6000), "may have no value"},
+		"empty keys":    {strings.Repeat("- {a, b: }\n- c:\n", 2000), "may have no value"},
+		"long key":      {strings.Repeat("k", 2000) + ": v", "at most 1024 bytes"},
+		"documents":     {strings.Repeat("---\na\n", 100), "many YAML documents"},
 		"problems":      {numbered(1000, "k%[1]d: v\n"), "stopped after 200 problems"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -286,7 +291,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestLargeFlowsAreWithinTheLimits(t *testing.T) {
-	f := parse(t, "steps:\n"+numbered(6000, "- name: s%[1]d\n  run: x\n")+"- name: z\n  run: x\n  each:\n"+numbered(20_000, "  - i%[1]d\n"))
+	f := parse(t, "steps:\n"+numbered(6000, "- name: s%[1]d\n  env: {A: b,}\n  run:\n  - x\n")+"- name: z\n  run: x\n  each:\n"+numbered(20_000, "  - i%[1]d\n"))
 	same(t, 20_000, len(f.Steps[6000].Each.Items))
 }
 

@@ -92,10 +92,18 @@ func (d *document) place(f fault) {
 	}
 	if f.expression != "" {
 		if column := d.find(value.line, value.column, f.expression); column > 0 {
+			if value.plain && cutByComment(d.lines[value.line-1], f.expression) {
+				f.Message = `YAML took " #" for the start of a comment; put the whole value in quotes`
+			}
 			d.add(value.line, column+min(f.offset, utf8.RuneCountInString(f.expression)), f.Path, f.Message)
 			return
 		}
 		place = value
 	}
 	d.addAt(place, f.Path, f.Message)
+}
+
+// cutByComment reports whether an expression lost its end to a # that meant the current element.
+func cutByComment(line, expression string) bool {
+	return strings.Contains(line, expression+" #") && strings.Count(expression, "(") > strings.Count(expression, ")")
 }

@@ -40,7 +40,7 @@ func (f *Flow) faults(checks []Check) []fault {
 	v.checkBootstrap()
 	v.checkSchedule(f.Schedule, []string{"schedule"})
 	v.checkEMR()
-	v.checkSites(f.Resources.sites(), nil)
+	v.checkSites(f.sites(), nil)
 	v.checkSteps(f.Steps, nil)
 	for _, check := range checks {
 		for _, problem := range check(f) {

@@ -79,7 +79,7 @@ func parseFields(fields []string) (*cron.SpecSchedule, error) {
 	if !isStar(fields[2]) && !isStar(fields[4]) {
 		options |= cron.DowOrDom
 	}
-	parsed, err := cron.NewParser(options).WithMaxSearchYears(searchYears).Parse("TZ=UTC " + strings.Join(fields, " "))
+	parsed, err := cron.MustNewParser(options).WithMaxSearchYears(searchYears).Parse("TZ=UTC " + strings.Join(fields, " "))
 	if err != nil {
 		return nil, err
 	}

@@ -240,14 +240,10 @@ func (s *Settings) readOutput(r *reader, body *flow.MapReduce) {
 	if r.has(propOutputSeparator) || s.Reducers != 0 && r.has(propReduceOutSeparator) {
 		fallback = "text"
 	}
-	last := propMapOutput
-	if s.Reducers != 0 {
-		last = propReduceOutput
-		if r.choice(propMapOutput, "text", "text", "keyonlytext") != "text" {
-			r.refuse(propMapOutput, "keyonlytext is supported only in a job without reducers: raise key_fields to make whole lines the keys")
-		}
+	if s.Reducers != 0 && r.choice(propMapOutput, "text", "text", "keyonlytext") != "text" {
+		r.refuse(propMapOutput, "keyonlytext is supported only in a job without reducers: raise key_fields to make whole lines the keys")
 	}
-	s.KeyOnlyOutput = r.choice(last, fallback, "text", "keyonlytext") == "keyonlytext"
+	s.KeyOnlyOutput = r.choice(lastOutput(s.Reducers), fallback, "text", "keyonlytext") == "keyonlytext"
 
 	s.LazyOutput = r.class(propOutputFormat, "TextOutputFormat", "LazyOutputFormat") == "LazyOutputFormat"
 	r.class(propLazyFormat, "TextOutputFormat")

@@ -37,8 +37,6 @@ type store struct {
 type stored struct {
 	infra.Object
 	body []byte
-	// upload is the id of the upload that made the object, if one did.
-	upload string
 }
 
 func (s *store) Now() time.Time { return time.Now() }
@@ -122,7 +120,7 @@ func (s *store) put(ctx context.Context, path string, object stored, w infra.Wri
 		return infra.Object{}, fmt.Errorf("%s: %w", path, infra.ErrChanged)
 	}
 	sum := sha256.Sum256(object.body)
-	object.Object = infra.Object{Path: path, Size: int64(len(object.body)), Version: hex.EncodeToString(sum[:16]), Modified: s.Now()}
+	object.Object = infra.Object{Path: path, Size: int64(len(object.body)), Version: hex.EncodeToString(sum[:16]), Modified: s.Now(), Token: object.Token}
 	s.objects[path] = object
 	return object.Object, nil
 }

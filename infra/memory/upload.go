@@ -37,7 +37,8 @@ func (s *store) BeginUpload(ctx context.Context, path string) (infra.PendingDraf
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.uploaded++
-	upload := infra.Upload{Path: path, ID: fmt.Sprintf("%08d", s.uploaded), Started: s.Now()}
+	id := fmt.Sprintf("%08d", s.uploaded)
+	upload := infra.Upload{Path: path, ID: id, Token: id, Started: s.Now()}
 	s.uploads[upload.ID] = pending{Upload: upload}
 	return &pendingDraft{ctx: ctx, store: s, upload: upload}, nil
 }
@@ -79,14 +80,14 @@ func (s *store) CopyUpload(ctx context.Context, path string, from infra.Object) 
 func (s *store) CompleteUpload(ctx context.Context, u infra.Upload, w infra.Write) (infra.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if object, ok := s.objects[u.Path]; ok && object.upload == u.ID {
+	if object, ok := s.objects[u.Path]; ok && object.Token == u.ID {
 		return object.Object, nil
 	}
 	upload, ok := s.uploads[u.ID]
 	if !ok {
 		return infra.Object{}, abortedError(u)
 	}
-	object, err := s.put(ctx, u.Path, stored{body: upload.body, upload: u.ID}, w)
+	object, err := s.put(ctx, u.Path, stored{infra.Object{Token: u.ID}, upload.body}, w)
 	if err == nil {
 		delete(s.uploads, u.ID)
 	}

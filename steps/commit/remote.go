@@ -51,6 +51,8 @@ type round struct {
 	// pending holds the uploads that were under the output when it was surveyed, by id.
 	pending map[string]infra.Upload
 	staging
+	// placed marks the parts that an earlier round put in place.
+	placed []bool
 	// touched is set once the output may have changed.
 	touched bool
 }
@@ -92,7 +94,8 @@ func (r *round) prepare(ctx context.Context) error {
 	if err := take(); err != nil {
 		return err
 	}
-	if err := r.fence(ctx); err != nil {
+	// An earlier holder might still complete its uploads, so they go before the survey.
+	if err := r.abortOthers(ctx, uploadsOf(r.parts)); err != nil {
 		return err
 	}
 	return together(func() error { return r.survey(ctx) }, stage)
@@ -104,17 +107,18 @@ func (r *round) survey(ctx context.Context) error {
 		func() (err error) { r.pending, err = listPending(ctx, r.store, r.target.Path); return err })
 }
 
-// fence aborts what an earlier holder of the claim might still complete.
-func (r *round) fence(ctx context.Context) error {
+// abortOthers aborts all the uploads under the output but those to keep.
+func (r *round) abortOthers(ctx context.Context, keep []infra.Upload) error {
 	pending, err := listPending(ctx, r.store, r.target.Path)
-	if err != nil {
+	others := except(pending, keep)
+	if err != nil || len(others) == 0 {
 		return err
 	}
 	// Without the claim, the listing might hold the uploads of its new holder.
 	if err := r.hold.renew(ctx, nil); err != nil {
 		return err
 	}
-	return abort(ctx, r.store, except(pending, uploadsOf(r.parts)))
+	return abort(ctx, r.store, others)
 }
 
 // decide applies if_exists, and commits if there is anything left to do.
@@ -164,18 +168,16 @@ func (c claim) policyFor(target Target) Target {
 
 // stands reports whether an upload has been completed, and its object is still there.
 func (r *round) stands(ctx context.Context, name string, upload infra.Upload) (bool, error) {
-	if _, pending := r.pending[upload.ID]; pending || !r.found.has(name) {
+	if !r.found.has(name) {
 		return false, nil
 	}
-	_, err := r.store.CompleteUpload(ctx, upload, infra.Write{IfAbsent: true})
-	if errors.Is(contention(err), errContended) {
-		return false, nil
-	}
-	return err == nil, err
+	object, err := r.store.Stat(ctx, upload.Path)
+	return object.Token == upload.Token, contention(err)
 }
 
 // verify checks that each part that a task uploaded is still pending, or already in place.
 func (r *round) verify(ctx context.Context) error {
+	r.placed = make([]bool, len(r.parts))
 	err := each(r.parts, func(i int, part task.Part) error {
 		if part.Upload == nil {
 			return nil
@@ -184,7 +186,7 @@ func (r *round) verify(ctx context.Context) error {
 			return nil
 		}
 		stands, err := r.stands(ctx, part.Name, *part.Upload)
-		r.gone[i] = !stands
+		r.placed[i], r.gone[i] = stands, !stands
 		return err
 	})
 	if err != nil {
@@ -220,18 +222,22 @@ func (r *round) apply(ctx context.Context) error {
 		}
 	}
 	err := together(
-		func() error {
-			return each(r.parts, func(i int, part task.Part) error {
-				_, err := r.store.CompleteUpload(ctx, r.uploads[i], over(r.found.files[part.Name]))
-				return err
-			})
-		},
+		func() error { return each(r.parts, func(i int, _ task.Part) error { return r.place(ctx, i) }) },
 		func() error { return each(r.stale(), func(_ int, name string) error { return r.bury(ctx, name) }) },
-		func() error { return abort(ctx, r.store, r.unused()) })
+		func() error { return abort(ctx, r.store, r.unused()) },
+		func() error { return r.abortStrays(ctx) })
 	if err != nil {
 		return err
 	}
 	_, err = r.store.CompleteUpload(ctx, r.success, infra.Write{IfAbsent: true})
+	return err
+}
+
+func (r *round) place(ctx context.Context, i int) error {
+	if r.placed[i] {
+		return nil
+	}
+	_, err := r.store.CompleteUpload(ctx, r.uploads[i], over(r.found.files[r.parts[i].Name]))
 	return err
 }
 
@@ -246,6 +252,13 @@ func (r *round) unused() []infra.Upload {
 		}
 	}
 	return except(all, used)
+}
+
+// abortStrays drops the uploads that began after the survey: those of late attempts, and
+// any that staging began twice because a reply was lost.
+func (r *round) abortStrays(ctx context.Context) error {
+	known := slices.Concat(r.made, r.uploads, slices.Collect(maps.Values(r.pending)))
+	return r.abortOthers(ctx, known)
 }
 
 // stale returns the old files that no new part replaces, other than _SUCCESS.

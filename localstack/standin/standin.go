@@ -19,6 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/sivchari/kumo"
+
+	"github.com/jobflow/jobflow/localstack/faultproxy"
 )
 
 const region = "us-east-1"
@@ -63,6 +65,18 @@ func Start(tb testing.TB) *Server {
 // Via returns the same server as reached through a proxy for both services.
 func (s *Server) Via(proxyURL string) *Server {
 	return &Server{URL: proxyURL, SQSURL: proxyURL, key: s.key, secret: s.secret}
+}
+
+// Proxy puts a fault proxy in front of the server for the length of a test, and returns
+// the server as reached through it.
+func (s *Server) Proxy(tb testing.TB, seed uint64, faults faultproxy.Faults) (*faultproxy.Proxy, *Server) {
+	tb.Helper()
+	proxy, err := faultproxy.New(s.URL, s.SQSURL, seed, faults)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(proxy.Close)
+	return proxy, s.Via(proxy.URL)
 }
 
 // Env returns NAME=value settings that send all of a process's AWS requests to the server,

@@ -65,6 +65,15 @@ type Report struct {
 	Lease   time.Duration `json:"lease"`
 	Running []Progress    `json:"running,omitempty"`
 	Results []Result      `json:"results,omitempty"`
+	// Claimed lists attempts that this worker was sent, but another had claimed.
+	Claimed []Attempt `json:"claimed,omitempty"`
+	// Inbox, from no worker, says that a request waits in the run's inbox.
+	Inbox bool `json:"inbox,omitempty"`
+}
+
+// Handover asks a fleet to coordinate a run. It stays queued until the run has ended.
+type Handover struct {
+	Run string `json:"run"`
 }
 
 // Progress describes a running attempt.

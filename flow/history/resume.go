@@ -1,0 +1,77 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/task"
+)
+
+// Settled reports whether the step's outcome stands when its run is taken up again.
+// Other skips, and cancellations, are decided afresh.
+func (s *Step) Settled() bool {
+	return s.State == flow.Succeeded || s.State == flow.Failed || s.State == flow.Skipped && s.Iterations > 0
+}
+
+// begin leaves in the picture only what a new coordinator may rely on.
+func (r *Run) begin(began *Began) {
+	r.Epoch, r.State, r.Error, r.Ended = began.Epoch, flow.Running, nil, time.Time{}
+	if began.Flow != nil {
+		r.Submission.Flow, r.Submission.Params = began.Flow, began.Params
+	}
+	forgotten := func(path string) bool {
+		definition := Definition(path)
+		return slices.ContainsFunc(began.Forget, func(outer string) bool { return Inside(definition, outer) })
+	}
+	// A changed driver decides again what to add.
+	r.Additions = slices.DeleteFunc(r.Additions, func(a *Addition) bool { return a.Driver != "" && forgotten(a.Driver) })
+	r.arrange()
+	r.Steps, _ = reopen(r.Steps, began.Retry, forgotten)
+	r.byPath = map[string]*Step{}
+	for step := range r.All() {
+		r.byPath[step.Path] = step
+	}
+	r.arrange()
+}
+
+// reopen drops forgotten steps and makes unsettled ones pending. It reports
+// whether any was forgotten, which unsettles their parent too.
+func reopen(steps []*Step, retry bool, forgotten func(string) bool) (kept []*Step, forgot bool) {
+	for _, step := range steps {
+		if forgotten(step.Path) {
+			forgot = true
+			continue
+		}
+		// A handler has answered a failure that is about to be undone.
+		if retry && step.Handler && step.State.Ended() && slices.ContainsFunc(steps, unsuccessful) {
+			continue
+		}
+		kept = append(kept, step)
+	}
+	for _, step := range kept {
+		var forgotInside bool
+		step.Steps, forgotInside = reopen(step.Steps, retry, forgotten)
+		forgot = forgot || forgotInside
+		if forgotInside || !step.Settled() || retry && unsuccessful(step) {
+			step.reset(retry)
+		}
+	}
+	return kept, forgot
+}
+
+func unsuccessful(step *Step) bool { return step.State == flow.Failed || step.State == flow.Cancelled }
+
+func (s *Step) reset(retry bool) {
+	if s.Job != nil {
+		s.Job.endAttempts(s.Started)
+		done, _ := s.Job.Progress()
+		// A job with nothing to keep is planned again, from today's files.
+		if retry && s.State.Ended() && (done == 0 || s.Error != nil && s.Error.Class == task.Fatal) {
+			s.Job, s.JobID = nil, ""
+		}
+	}
+	s.Outcome = Outcome{State: flow.Pending, Counters: flow.Counters{}}
+	s.Started, s.Ended = time.Time{}, time.Time{}
+	s.Iterations = min(s.Iterations, len(s.Steps))
+}

@@ -1,0 +1,120 @@
+package machine
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/scheduler"
+)
+
+// pool is a scheduler pool that has tasks running or ready.
+type pool struct {
+	flow.Pool
+	running, demand int
+	share, owed     float64
+}
+
+func (p *pool) full() bool { return p.Max > 0 && p.running >= p.Max }
+
+func (p *pool) standing() scheduler.Standing {
+	return scheduler.Standing{Min: p.Min, Share: p.share, Running: p.running, Owed: p.owed}
+}
+
+// dispatch fills every free slot that a ready task may take.
+func (m *Machine) dispatch() {
+	m.lane(Here)
+	m.divide()
+	for _, l := range m.sortedLanes() {
+		for l.used < m.limit(l) {
+			j := m.pick(l)
+			if j == nil {
+				break
+			}
+			m.launch(j, j.take(), l)
+			m.pools[j.Pool].running++
+		}
+	}
+}
+
+// divide counts each pool's tasks and works out its share.
+func (m *Machine) divide() {
+	for _, p := range m.pools {
+		p.running, p.demand = 0, 0
+	}
+	wanted := map[*lane]bool{}
+	for _, j := range m.jobs {
+		p := m.pools[j.Pool]
+		if p == nil {
+			p = &pool{Pool: m.run.Submission.Flow.Bootstrap.Pools[j.Pool]}
+			m.pools[j.Pool] = p
+		}
+		p.running += j.running
+		p.demand += j.running + j.readyCount
+		wanted[m.lane(j.leaf.lane)] = true
+	}
+	slots := 0
+	for l := range wanted {
+		if slots += m.limit(l); m.assists(l) && !wanted[m.lane(Here)] {
+			slots += m.settings.Slots
+		}
+	}
+	names := slices.Sorted(maps.Keys(m.pools))
+	claims := make([]scheduler.Claim, len(names))
+	for i, name := range names {
+		p := m.pools[name]
+		claims[i] = scheduler.Claim{Weight: p.Weight, Min: p.Min, Max: p.Max, Demand: p.demand}
+	}
+	for i, share := range scheduler.Shares(slots, claims) {
+		p := m.pools[names[i]]
+		if p.share = share; p.demand == 0 {
+			p.owed = 0
+		}
+	}
+}
+
+func (m *Machine) accrue(elapsed time.Duration) {
+	for _, p := range m.pools {
+		p.owed += (p.share - float64(p.running)) * elapsed.Seconds()
+	}
+}
+
+// pick chooses the job that gets a lane's next slot.
+func (m *Machine) pick(l *lane) *job {
+	fair := m.run.Submission.Flow.Bootstrap.Scheduler == flow.Fair
+	// The items of one step count as one job, or many would crowd out the rest.
+	var running map[int]int
+	if fair {
+		running = map[int]int{}
+		for _, j := range m.jobs {
+			running[j.age()] += j.running
+		}
+	}
+	var best *job
+	for _, j := range m.jobs {
+		takes := j.leaf.lane == l.name || l.name == Here && m.assists(m.lane(j.leaf.lane))
+		switch {
+		case j.readyCount == 0 || !takes || m.pools[j.Pool].full():
+		case !fair:
+			return j
+		case best == nil,
+			j.Pool == best.Pool && running[j.age()] < running[best.age()],
+			j.Pool != best.Pool && scheduler.Compare(m.pools[j.Pool].standing(), m.pools[best.Pool].standing()) < 0:
+			best = j
+		}
+	}
+	return best
+}
+
+// Pools returns the share and use of each pool that has work.
+func (m *Machine) Pools() []history.PoolUse {
+	var uses []history.PoolUse
+	for _, name := range slices.Sorted(maps.Keys(m.pools)) {
+		if p := m.pools[name]; p.demand > 0 {
+			uses = append(uses, history.PoolUse{Name: name, Share: p.share, Running: p.running, Demand: p.demand})
+		}
+	}
+	return uses
+}

@@ -1,0 +1,156 @@
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/scheduler"
+	"github.com/jobflow/jobflow/flow/task"
+)
+
+// A lane is where attempts run: one of these two, or a fleet by its name.
+const (
+	// Here is the coordinator's own machine.
+	Here = "(here)"
+	// Cluster is the run's EMR cluster.
+	Cluster = "(cluster)"
+)
+
+// clusterSteps is the most steps that EMR keeps pending or running.
+const clusterSteps = 256
+
+// lane counts what a run has on one set of slots.
+type lane struct {
+	name string
+	// flying counts the attempts under way, and used those of them that hold a slot.
+	flying, used int
+	offer        scheduler.Offer
+	declined     map[string]bool
+	// busy is the last time at which the run's slots were not idle behind an unanswered message.
+	busy     time.Time
+	reissues int
+	// answered is the order of the latest attempt that has come back.
+	answered int
+	// roundTrip and took estimate what a task costs beside its work, and the work.
+	roundTrip, took time.Duration
+}
+
+func (m *Machine) lane(name string) *lane {
+	if m.lanes[name] == nil {
+		m.lanes[name] = &lane{name: name, declined: map[string]bool{}, busy: m.now}
+	}
+	return m.lanes[name]
+}
+
+// sortedLanes puts this machine first: it is the quickest to reach.
+func (m *Machine) sortedLanes() []*lane {
+	return slices.SortedFunc(maps.Values(m.lanes), func(a, b *lane) int { return cmp.Compare(a.name, b.name) })
+}
+
+func (m *Machine) laneOf(step *flow.Step) string {
+	switch submission := &m.run.Submission; {
+	case submission.Engine == history.Local:
+		return Here
+	case submission.Engine == history.EMR && step.Run.IsZero():
+		return Cluster
+	case step.Fleet != "":
+		return step.Fleet
+	case step.MapReduce != nil:
+		return submission.Fleet
+	}
+	return Here
+}
+
+func (l *lane) fleet() bool { return l.name != Here && l.name != Cluster }
+
+func (l *lane) lease() time.Duration { return cmp.Or(l.offer.Lease, defaultLease) }
+
+// assists reports whether this machine takes a fleet's tasks too.
+func (m *Machine) assists(l *lane) bool {
+	return m.settings.Assist && l.name == m.run.Submission.Fleet && len(m.lane(Here).declined) == 0
+}
+
+// limit is how many attempts a lane may hold.
+func (m *Machine) limit(l *lane) int {
+	switch {
+	case l.name == Here:
+		return m.settings.Slots
+	case l.name == Cluster:
+		return clusterSteps
+	case len(l.offer.Workers) == 0 && m.assists(l):
+		return 0
+	}
+	return max(1, l.offer.Window) + l.prefetch()
+}
+
+// prefetch is how many tasks must be on their way for no slot to wait on the queues.
+func (l *lane) prefetch() int {
+	if l.took == 0 {
+		return 0
+	}
+	wanted := min(2*l.offer.Share*float64(l.roundTrip)/float64(l.took), 4*l.offer.Share+64)
+	if l.offer.Contended {
+		// A task that waits in the queue takes a turn from another run.
+		return int(wanted / 2)
+	}
+	return int(math.Ceil(wanted))
+}
+
+func (l *lane) observe(f *flight, result task.Result, now time.Time) {
+	l.reissues, l.answered = 0, max(l.answered, f.order)
+	if result.Output == nil {
+		return
+	}
+	delete(l.declined, result.Worker)
+	took, roundTrip := max(result.Took, time.Microsecond), max(now.Sub(f.sent)-result.Took, 0)
+	if l.took == 0 {
+		l.took, l.roundTrip = took, roundTrip
+	}
+	l.took += (took - l.took) / 8
+	// Time in the queue is no round trip, so the estimate follows the quickest ones.
+	l.roundTrip = min(roundTrip, l.roundTrip+l.roundTrip/32+time.Microsecond)
+}
+
+func (ev Surveyed) apply(m *Machine) {
+	for name, offer := range ev {
+		m.lane(name).offer = offer
+	}
+}
+
+// lookahead is how many of a batch's jobs may be prepared ahead of the slots.
+func (m *Machine) lookahead() int {
+	ahead := 16 + 4*m.settings.Slots
+	for _, l := range m.lanes {
+		if l.fleet() {
+			ahead += 64 + 2*m.limit(l)
+		}
+	}
+	return ahead
+}
+
+// Demand returns how many tasks are running or ready on each fleet that the run has used.
+func (m *Machine) Demand() map[string]int {
+	demand := map[string]int{}
+	for name, l := range m.lanes {
+		if l.fleet() {
+			demand[name] = 0
+		}
+	}
+	byPool := map[[2]string]int{}
+	for _, j := range m.jobs {
+		if name := j.leaf.lane; m.lane(name).fleet() {
+			key, wanted := [2]string{name, j.Pool}, j.running+j.readyCount+len(j.delayed)
+			if limit := m.run.Submission.Flow.Bootstrap.Pools[j.Pool].Max; limit > 0 {
+				wanted = min(wanted, limit-byPool[key])
+			}
+			byPool[key] += wanted
+			demand[name] += wanted
+		}
+	}
+	return demand
+}

@@ -21,6 +21,8 @@ type Job struct {
 	Dir string `json:"dir"`
 	// InPlace makes a command run in Dir, not in a fresh folder of staged files.
 	InPlace bool `json:"in_place,omitempty"`
+	// OnCluster marks a job that runs on EMR, where jobflow only submits and watches it.
+	OnCluster bool `json:"on_cluster,omitempty"`
 	// Artifacts are the step's files, archives, libjars and jar or Spark application.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	Bootstrap Bootstrap  `json:"bootstrap,omitzero"`

@@ -22,6 +22,20 @@ type Kind interface {
 	Run(ctx context.Context, attempt *Attempt) (task.Output, error)
 }
 
+// Kinds holds the kinds that a process can run. Cluster is nil off EMR.
+type Kinds struct{ MapReduce, Command, Cluster Kind }
+
+// For returns the kind of a job.
+func (k Kinds) For(job *Job) Kind {
+	switch {
+	case job.OnCluster:
+		return k.Cluster
+	case job.Step.MapReduce != nil:
+		return k.MapReduce
+	}
+	return k.Command
+}
+
 // Plan is a job cut into tasks. Its methods do no I/O.
 type Plan interface {
 	Outline() Outline

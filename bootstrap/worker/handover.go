@@ -1,0 +1,73 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/jobflow/jobflow/flow/journal"
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
+)
+
+// handoverBatch is how many detached runs are looked at per poll.
+const handoverBatch = 10
+
+// consumeHandovers watches over detached runs. A run's message comes round once
+// per lease until the run has ended, and whoever finds it abandoned takes it over.
+func (w *worker) consumeHandovers(polling, working context.Context) {
+	name := w.Root.DetachedQueue(w.Fleet)
+	queue := w.Queues.Queue(name)
+	for polling.Err() == nil {
+		for _, message := range w.receive(polling, name, handoverBatch, min(w.Lease, journal.DefaultLease)) {
+			handover, err := task.Decode[task.Handover](message.Body)
+			if err == nil {
+				err = checkNames(handover.Run)
+			}
+			if err != nil {
+				w.reject(working, queue, message, err)
+			} else if w.beginWatch(handover.Run) {
+				w.work.Go(func() {
+					defer w.endWatch(handover.Run)
+					if err := w.watch(working, queue, message, handover.Run); err != nil && working.Err() == nil {
+						w.Log.Warn("cannot coordinate", "run", handover.Run, "error", err)
+					}
+				})
+			}
+		}
+	}
+}
+
+func (w *worker) beginWatch(run string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	already := w.coordinating[run]
+	w.coordinating[run] = true
+	return !already
+}
+
+func (w *worker) endWatch(run string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.coordinating, run)
+}
+
+func (w *worker) watch(ctx context.Context, queue infra.Queue, message infra.Message, run string) error {
+	head, err := journal.ReadHead(ctx, w.Store, w.Root, run)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && head.State.Ended():
+		return queue.Delete(ctx, message.Receipt)
+	case err != nil || !head.Abandoned:
+		return err
+	}
+	w.count(0, 1)
+	defer w.count(0, -1)
+	w.Log.Info("coordinating", "run", run)
+	if err := w.Coordinate(ctx, head); errors.Is(err, journal.ErrFenced) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// If this receipt has gone stale, the message comes round again and is deleted then.
+	return queue.Delete(ctx, message.Receipt)
+}

@@ -1,0 +1,196 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/steps"
+)
+
+const (
+	// headLife is how long a run's head is trusted, and so how late a stop may be noticed.
+	headLife = time.Second
+	// orphanLeases is after how many of its leases a missing coordinator's tasks are stopped.
+	orphanLeases = 20
+	// cachedJobs is how many of a run's jobs are remembered.
+	cachedJobs = 16
+)
+
+type sessionKey struct {
+	run   string
+	epoch int
+}
+
+// session is a worker's dealings with one coordinator.
+type session struct {
+	sessionKey
+	w    *worker
+	wake chan struct{}
+	// reading lets one goroutine fetch the head for all.
+	reading chan struct{}
+
+	mu       sync.Mutex
+	attempts []*attempt
+	outbox   outbox
+	head     history.Head
+	headRead time.Time
+	// over says that the coordinator wants nothing more.
+	over bool
+	jobs map[string]*steps.Job
+}
+
+// enter adds an attempt to its session, which it opens if need be.
+func (w *worker) enter(working context.Context, a *attempt) *session {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	key := sessionKey{a.Run, a.Epoch}
+	s := w.sessions[key]
+	if s == nil {
+		s = &session{sessionKey: key, w: w, wake: make(chan struct{}, 1), reading: make(chan struct{}, 1), jobs: map[string]*steps.Job{}}
+		w.sessions[key] = s
+		w.work.Go(func() { s.report(working) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attempts = append(s.attempts, a)
+	return s
+}
+
+// close ends the session if it has nothing left to do.
+func (s *session) close() bool {
+	s.w.mu.Lock()
+	defer s.w.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.attempts) > 0 || !s.outbox.empty() {
+		return false
+	}
+	delete(s.w.sessions, s.sessionKey)
+	return true
+}
+
+// admit marks a claimed attempt as running here, and reports whether it is still wanted.
+func (s *session) admit(a *attempt) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a.claimed = true
+	return s.wants(a)
+}
+
+func (s *session) wants(a *attempt) bool {
+	return !s.over && !slices.Contains(s.head.Stop, a.Attempt.ID())
+}
+
+func (s *session) noteClaimed(a *attempt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outbox.claimed = append(s.outbox.claimed, a.Attempt)
+	s.outbox.takeReceipt(a)
+}
+
+func (s *session) leave(a *attempt, result *task.Result) {
+	s.mu.Lock()
+	s.attempts = slices.DeleteFunc(s.attempts, func(other *attempt) bool { return other == a })
+	if result != nil {
+		s.outbox.results = append(s.outbox.results, *result)
+		s.outbox.takeReceipt(a)
+	}
+	yielded := a.yielded
+	s.mu.Unlock()
+	if yielded {
+		s.w.count(1, 0)
+	}
+	signal(s.wake)
+}
+
+func (s *session) job(ctx context.Context, a *attempt) (*steps.Job, error) {
+	s.mu.Lock()
+	job := s.jobs[a.Attempt.Job]
+	s.mu.Unlock()
+	if job != nil {
+		return job, nil
+	}
+	job, err := steps.LoadJob(ctx, s.w.Store, s.w.Root, a.User, a.Attempt.Job)
+	if err != nil {
+		return nil, err
+	} else if job.Run != a.Run || job.InPlace || job.OnCluster {
+		return nil, errors.New("the task's job is not one that this run gives to a fleet")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.jobs) >= cachedJobs {
+		clear(s.jobs)
+	}
+	s.jobs[job.ID] = job
+	return job, nil
+}
+
+// refresh reads the run's head, unless it has been read within maxAge, and acts on it.
+func (s *session) refresh(ctx context.Context, maxAge time.Duration) error {
+	asked := time.Now()
+	s.reading <- struct{}{}
+	defer func() { <-s.reading }()
+	if asked.Sub(s.headRead) < maxAge {
+		return nil
+	}
+	began := time.Now()
+	head, object, err := task.Read[history.Head](ctx, s.w.Store, s.w.Root.Head(s.run))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	orphaned := head.Lease > 0 && s.w.Store.Now().Sub(object.Modified) > orphanLeases*max(head.Lease, s.w.Lease)
+	s.mu.Lock()
+	s.head, s.headRead = head, began
+	s.over = err != nil || head.State.Ended() || head.Epoch != s.epoch
+	if orphaned {
+		// A coordinator that was only paused hears these as handed back.
+		for _, a := range s.attempts {
+			a.stop()
+		}
+	}
+	slots := s.obey()
+	s.mu.Unlock()
+	if slots != 0 {
+		s.w.count(slots, 0)
+	}
+	return nil
+}
+
+// obey stops the attempts that are not wanted, and returns by how many the slots in use change.
+func (s *session) obey() (slots int) {
+	for _, a := range s.attempts {
+		if !s.wants(a) {
+			a.stop()
+		}
+		switch yielded := slices.Contains(s.head.Yielded, a.Attempt.ID()); {
+		case yielded && !a.yielded:
+			a.yielded, slots = true, slots-1
+		case !yielded && a.yielded:
+			a.yielded, slots = false, slots+1
+		}
+	}
+	return slots
+}
+
+// tidy removes what attempts wrote too late for a run that has succeeded.
+func (s *session) tidy(ctx context.Context, results []task.Result) {
+	s.mu.Lock()
+	succeeded := s.head.State == flow.Succeeded
+	s.mu.Unlock()
+	if !succeeded {
+		return
+	}
+	for _, result := range results {
+		s.dropUploads(ctx, result)
+		if err := s.w.Store.DeleteFolder(ctx, s.w.Root.JobScratch(s.run, result.Attempt.Job)); err != nil {
+			s.w.Log.Warn("cannot remove scratch data; gc will", "run", s.run, "error", err)
+		}
+	}
+}

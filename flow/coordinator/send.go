@@ -1,0 +1,77 @@
+package coordinator
+
+import (
+	"context"
+
+	"github.com/jobflow/jobflow/bootstrap/executor"
+	"github.com/jobflow/jobflow/flow/machine"
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/steps"
+)
+
+// nearbyAttempt is an attempt that this process runs.
+type nearbyAttempt struct {
+	live *executor.Live
+	stop context.CancelFunc
+}
+
+func (c *coordinator) send(dispatches []machine.Dispatch) {
+	var byFleet map[string][]task.Assignment
+	for _, d := range dispatches {
+		active := c.jobs[d.Path]
+		work := active.Plan.Work(d.Attempt.Ref, d.Earlier)
+		if d.Lane == machine.Here || d.Lane == machine.Cluster {
+			c.runNearby(active, d.Attempt, work)
+			continue
+		}
+		if byFleet == nil {
+			byFleet = map[string][]task.Assignment{}
+		}
+		byFleet[d.Lane] = append(byFleet[d.Lane], task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Attempt: d.Attempt, Work: work})
+	}
+	for name, assignments := range byFleet {
+		c.work.Go(func() { c.fleets.send(name, assignments) })
+	}
+}
+
+func (c *coordinator) runNearby(active *activeJob, id task.Attempt, work task.Work) {
+	ctx, stop := context.WithCancel(c.ctx)
+	live, ready := executor.NewLive(id), active.Ready
+	c.nearby[id] = &nearbyAttempt{live: live, stop: stop}
+	var planned <-chan struct{}
+	if ready.Job.OnCluster {
+		// A later coordinator finds the cluster's step by the job's id.
+		planned = c.recorder.fullBarrier()
+	}
+	c.work.Go(func() {
+		defer stop()
+		if planned != nil && !c.await(planned) {
+			return
+		}
+		result := c.Executor.Run(ctx, ready.Job, work, live)
+		if result.Failure != nil && !ready.Saved {
+			// Only replay needs it, and the failure is what must be reported.
+			_ = steps.Save(c.ctx, c.Store, ready.Job, ready.Plan)
+		}
+		c.call(func() {
+			delete(c.nearby, id)
+			c.hear(task.Report{Results: []task.Result{result}})
+		})
+	})
+}
+
+func (c *coordinator) reportNearby() {
+	report := task.Report{Worker: c.Executor.Name}
+	for _, attempt := range c.nearby {
+		report.Running = append(report.Running, attempt.live.Progress())
+	}
+	c.hear(report)
+}
+
+func (c *coordinator) stop(id task.Attempt) {
+	if attempt := c.nearby[id]; attempt != nil {
+		attempt.stop()
+	} else {
+		c.lease.addStop(id.ID())
+	}
+}

@@ -1,0 +1,106 @@
+package prepare
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/expr"
+	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps"
+	"github.com/jobflow/jobflow/steps/process"
+)
+
+// entry is one thing that a step stages, as a step that stages nothing else.
+type entry struct {
+	key, written string
+	step         flow.Step
+}
+
+func entriesOf(step *flow.Step) []entry {
+	var entries []entry
+	add := func(role steps.Role, written string, alone flow.Step) {
+		entries = append(entries, entry{key: string(role) + " " + written, written: written, step: alone})
+	}
+	for _, file := range step.Files {
+		add(steps.RoleFile, file, flow.Step{Resources: flow.Resources{Files: []string{file}}})
+	}
+	for _, archive := range step.Archives {
+		add(steps.RoleArchive, archive, flow.Step{Resources: flow.Resources{Archives: []string{archive}}})
+	}
+	for _, jar := range step.Libjars {
+		add(steps.RoleLibjar, jar, flow.Step{Resources: flow.Resources{Libjars: []string{jar}}})
+	}
+	if step.Jar != nil {
+		add(steps.RoleProgram, step.Jar.Path, flow.Step{Jar: step.Jar})
+	} else if step.Spark != nil {
+		add(steps.RoleProgram, step.Spark.App, flow.Step{Spark: step.Spark})
+	}
+	return entries
+}
+
+// location returns where an entry's bytes are, or "" if jobflow does not read them itself.
+func (p *Preparer) location(e entry) string {
+	written, _, _ := strings.Cut(e.written, "#")
+	location, _ := infra.Locate(p.submission.Flow.Dir, written)
+	return location
+}
+
+func (p *Preparer) isLocal(e entry) bool {
+	location := p.location(e)
+	return location != "" && !infra.IsRemote(location)
+}
+
+func (p *Preparer) artifacts(ctx context.Context, step *flow.Step) ([]steps.Artifact, error) {
+	if p.submission.Shipped == nil {
+		return p.stager.Stage(ctx, p.submission.Flow.Dir, step)
+	}
+	var artifacts []steps.Artifact
+	for _, e := range entriesOf(step) {
+		staged, shipped := p.submission.Shipped.Artifacts[e.key]
+		if !p.isLocal(e) {
+			var err error
+			if staged, err = p.stager.Stage(ctx, p.submission.Flow.Dir, &e.step); err != nil {
+				return nil, err
+			}
+		} else if !shipped {
+			return nil, notShipped(e.written)
+		}
+		artifacts = append(artifacts, staged...)
+	}
+	return artifacts, nil
+}
+
+// checkScripts refuses a step whose commands run a file that is beside the flow but not staged.
+func (p *Preparer) checkScripts(step *flow.Step, artifacts []steps.Artifact) error {
+	names := make([]string, len(artifacts))
+	for i, artifact := range artifacts {
+		names[i] = artifact.Name
+	}
+	return process.CheckScripts(p.submission.Flow.Dir, step.Commands(), names)
+}
+
+func (p *Preparer) scope() expr.Scope {
+	return expr.Scope{Params: p.submission.Params, RunID: p.run, RunTime: p.submission.Time}
+}
+
+// Bootstrap returns the flow's bootstrap, with its files staged. It is the same for the whole run.
+func (p *Preparer) Bootstrap(ctx context.Context) (steps.Bootstrap, error) {
+	p.bootstrapping.Lock()
+	defer p.bootstrapping.Unlock()
+	if p.bootstrap != nil {
+		return *p.bootstrap, nil
+	}
+	f, scope := p.submission.Flow, p.scope()
+	resources, err := f.Resolve(&scope)
+	if err != nil {
+		return steps.Bootstrap{}, err
+	}
+	artifacts, err := p.artifacts(ctx, &flow.Step{Resources: resources})
+	if err != nil {
+		return steps.Bootstrap{}, fmt.Errorf("bootstrap: %w", err)
+	}
+	p.bootstrap = &steps.Bootstrap{Actions: f.Bootstrap.Actions, Env: resources.Env, Artifacts: artifacts}
+	return *p.bootstrap, nil
+}

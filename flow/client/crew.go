@@ -1,0 +1,108 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/jobflow/jobflow/flow/coordinator"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/prepare"
+	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra/awsconfig"
+	"github.com/jobflow/jobflow/infra/emr"
+	"github.com/jobflow/jobflow/steps"
+	"github.com/jobflow/jobflow/steps/cluster"
+)
+
+// ErrStepDown, as the cause with which a run's context is cancelled, leaves the run
+// to be resumed instead of cancelling it.
+var ErrStepDown = coordinator.ErrStepDown
+
+// closingTime bounds what is done after a run has ended.
+const closingTime = 2 * time.Minute
+
+// Handle is a run that this process coordinates.
+type Handle struct {
+	// ID is the run's id.
+	ID   string
+	done chan struct{}
+	run  *Run
+	err  error
+}
+
+// Wait returns the run once it has ended. An error means that this process could
+// not see it through, and that it can be resumed.
+func (h *Handle) Wait() (*Run, error) {
+	<-h.done
+	return h.run, h.err
+}
+
+// crew is everything that one run's coordinator works with.
+type crew struct {
+	coordinator.Config
+	client *Client
+	kinds  steps.Kinds
+	// cluster is nil off EMR.
+	cluster *cluster.Engine
+}
+
+func (c *Client) newCrew(ctx context.Context, id string, submission history.Submission, observer Observer) (*crew, error) {
+	w := &crew{client: c, kinds: c.kinds, Config: coordinator.Config{
+		Root: c.root, Store: c.store, Queues: c.queues, Grow: c.grow,
+		Observer: cmp.Or[Observer](observer, silence{}),
+		// A worker's slots are its fleet's already.
+		Assist: c.root.Remote() && c.options.Slots > 0 && !submission.Detached,
+	}}
+	if submission.Engine == history.EMR {
+		config, err := awsconfig.Load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		w.cluster = cluster.New(emr.New(config), c.store, cluster.Config{
+			Root: string(c.root), Run: id, Flow: submission.Flow, Say: w.Observer.Say,
+			Bootstrap: func(ctx context.Context) (steps.Bootstrap, error) { return w.Preparer.Bootstrap(ctx) },
+		})
+		w.kinds.Cluster = w.cluster
+	}
+	w.Preparer = prepare.New(c.store, c.root, id, submission, w.kinds)
+	return w, nil
+}
+
+// start takes charge of the run, once this machine is known to be able to, and coordinates it.
+func (w *crew) start(ctx context.Context, take func() (*coordinator.Charge, error)) (_ *Handle, err error) {
+	if w.Executor, err = w.client.executor(ctx); err != nil {
+		return nil, err
+	}
+	w.Executor.Kinds = w.kinds
+	charge, err := take()
+	if err != nil {
+		return nil, err
+	}
+	handle := &Handle{ID: charge.Run.ID, run: charge.Run, done: make(chan struct{})}
+	go func() {
+		defer close(handle.done)
+		if handle.err = coordinator.Run(ctx, w.Config, charge); handle.err == nil {
+			w.close(ctx)
+		}
+	}()
+	return handle, nil
+}
+
+// close does what follows the end of a run. Nothing here changes how it ended.
+func (w *crew) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTime)
+	defer cancel()
+	if w.cluster != nil {
+		if err := w.cluster.Close(ctx); err != nil {
+			w.Observer.Say("could not end the cluster, which will end itself when idle: " + err.Error())
+		}
+	}
+}
+
+type silence struct{}
+
+func (silence) Recorded(*Run, history.Record)    {}
+func (silence) Progressed(string, task.Progress) {}
+func (silence) Tick()                            {}
+func (silence) Say(string)                       {}

@@ -1,0 +1,5 @@
+package client
+
+import "context"
+
+func (c *Client) grow(context.Context, string, int) (bool, error) { return false, nil }

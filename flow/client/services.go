@@ -1,0 +1,46 @@
+package client
+
+import (
+	"context"
+	"sync"
+
+	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/infra/awsconfig"
+	"github.com/jobflow/jobflow/infra/local"
+	"github.com/jobflow/jobflow/infra/s3store"
+	"github.com/jobflow/jobflow/infra/sqsqueue"
+)
+
+// services are the adapters behind a client.
+type services struct {
+	store infra.Store
+	// queues is nil under a local root.
+	queues infra.Queues
+}
+
+// connect reads AWS settings only once something on S3 is wanted.
+func connect(ctx context.Context, remoteRoot bool) (*services, error) {
+	ctx = context.WithoutCancel(ctx)
+	load := sync.OnceValues(func() (*services, error) {
+		config, err := awsconfig.Load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &services{store: s3store.New(config), queues: sqsqueue.New(config)}, nil
+	})
+	s := &services{store: infra.Route(local.NewStore(), func() (infra.Store, error) {
+		remote, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return remote.store, nil
+	})}
+	if remoteRoot {
+		remote, err := load()
+		if err != nil {
+			return nil, err
+		}
+		s.queues = remote.queues
+	}
+	return s, nil
+}

@@ -1,0 +1,79 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/task"
+)
+
+// shownFailures is how many of a run's failures are told in full.
+const shownFailures = 3
+
+// Failures writes why a run did not succeed, and the commands that go on from there.
+// options is what those commands need to find the root.
+func Failures(w io.Writer, run *history.Run, options string) {
+	var failures []*task.Failure
+	for step := range run.All() {
+		if step.Error != nil && step.Error.Step == step.Path {
+			failures = append(failures, step.Error)
+		}
+	}
+	if len(failures) == 0 && run.Error != nil {
+		failures = append(failures, run.Error)
+	}
+	for _, failure := range failures[:min(len(failures), shownFailures)] {
+		fmt.Fprintln(w)
+		Failure(w, failure)
+		if failure.Task != "" && failure.Class != task.Declined && run.Submission.Engine != history.EMR {
+			fmt.Fprintf(w, "  run it here:  jobflow replay %s %s%s\n", run.ID, failure.Task, options)
+		}
+	}
+	if more := len(failures) - shownFailures; more > 0 {
+		fmt.Fprintf(w, "\nand %s, which jobflow status %s --json%s lists\n", Count(more, "more failure"), run.ID, options)
+	}
+	if run.State == flow.Failed && run.Submission.File != "" && !run.Submission.Detached {
+		options += " --flow " + Quote(Path(run.Submission.File))
+	}
+	if run.State == flow.Failed || run.State == flow.Cancelled {
+		fmt.Fprintf(w, "\nto go on from here:  jobflow resume %s%s\n", run.ID, Line(options))
+	}
+}
+
+// Failure writes one failure.
+func Failure(w io.Writer, failure *task.Failure) {
+	subject := "the run"
+	if failure.Step != "" {
+		subject = "step " + failure.Step
+	}
+	fmt.Fprintf(w, "%s failed: %s\n", subject, Text(failure.Message))
+	attempts := failure.Task
+	if failure.Attempts > 1 {
+		attempts += ", after " + Count(failure.Attempts, "attempt")
+	}
+	for _, field := range [][2]string{{"task", attempts}, {"input", failure.Input}, {"worker", failure.Worker}} {
+		if field[1] != "" {
+			fmt.Fprintf(w, "  %-7s %s\n", field[0]+":", Line(field[1]))
+		}
+	}
+	if failure.Stderr != "" {
+		fmt.Fprint(w, "  its standard error ends:\n"+Indent("    | ", Text(failure.Stderr)))
+	}
+	if failure.Hint != "" {
+		fmt.Fprintf(w, "  %-7s %s\n", "hint:", Text(failure.Hint))
+	}
+}
+
+var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// Quote returns text as one word of a shell command.
+func Quote(text string) string {
+	if shellWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

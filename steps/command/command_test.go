@@ -145,7 +145,7 @@ func TestCollidingNamesAreNumbered(t *testing.T) {
 		"x x/y ../up .env .env":       "x-1 x/y up .env-1 .env-2",
 		strings.Repeat("part-0 ", 10): "part-01-0 part-02-0 part-03-0 part-04-0 part-05-0 part-06-0 part-07-0 part-08-0 part-09-0 part-10-0",
 	} {
-		if got := strings.Join(localNames(named(strings.Fields(names))), " "); got != want {
+		if got := strings.Join(InputNames(named(strings.Fields(names))), " "); got != want {
 			t.Errorf("%s: got %s, want %s", names, got, want)
 		}
 	}
@@ -154,7 +154,7 @@ func TestCollidingNamesAreNumbered(t *testing.T) {
 func TestEveryInputGetsANameOfItsOwn(t *testing.T) {
 	name := rapid.SampledFrom([]string{"a", "a-1", "a-2", "a/b", "a-1/b", "a.x", "a-1.x", "part-0", "part-1-0", "part-2-0/x"})
 	rapid.Check(t, func(t *rapid.T) {
-		names := localNames(named(rapid.SliceOf(name).Draw(t, "names")))
+		names := InputNames(named(rapid.SliceOf(name).Draw(t, "names")))
 		for i, name := range names {
 			if slices.Index(names, name) != i || slices.Contains(names, filepath.Dir(name)) {
 				t.Fatalf("%s collides in %v", name, names)

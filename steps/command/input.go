@@ -29,7 +29,7 @@ func showInput(ctx context.Context, store infra.Reader, files []task.File, dir s
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(downloadsAtOnce)
-	for i, name := range localNames(files) {
+	for i, name := range InputNames(files) {
 		group.Go(func() error {
 			err := show(ctx, store, files[i].Object, dir, name)
 			if errors.Is(err, infra.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
@@ -65,9 +65,9 @@ func show(ctx context.Context, store infra.Reader, object infra.Object, dir, nam
 	return errors.Join(err, file.Close())
 }
 
-// localNames gives each file a name of its own. Files whose names collide are numbered
+// InputNames gives each file a name of its own. Files whose names collide are numbered
 // in input order; if parts collide all of them are, so that they stay in order as a whole.
-func localNames(files []task.File) []string {
+func InputNames(files []task.File) []string {
 	names := make([]string, len(files))
 	uses := map[string]int{}
 	for i, file := range files {

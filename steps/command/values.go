@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -14,7 +15,6 @@ import (
 // maxValuesBytes keeps a task's result within one message, however its JSON is escaped.
 const maxValuesBytes = 128 << 10
 
-// readValues reads lines of key=value. Of two with one key, the later stands.
 func readValues(path string) (map[string]string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -24,6 +24,11 @@ func readValues(path string) (map[string]string, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return ParseValues(file)
+}
+
+// ParseValues reads lines of key=value. Of two with one key, the later stands.
+func ParseValues(file io.Reader) (map[string]string, error) {
 	lines, err := input.ReadLines(file, maxValuesBytes)
 	if err != nil {
 		return nil, badValues(err.Error())

@@ -81,7 +81,7 @@ func (p *plan) derive(settings *hadoop.Settings) {
 		content += split.Content(s)
 	}
 	if p.reducers = settings.Reducers; p.reducers == flow.AutoReducers {
-		p.reducers = autoReducers(p.files)
+		p.reducers = AutoReducers(p.files)
 	}
 	if settings.Partitioner == hadoop.RangePartitioner && p.reducers > 1 {
 		p.samples = sampleTasks(p.files, p.reducers)
@@ -103,8 +103,8 @@ func (p *plan) derive(settings *hadoop.Settings) {
 	p.outline.Stages = p.stages()
 }
 
-// autoReducers gives a reducer to each 64 MiB of input at first, and to each GiB of a large one.
-func autoReducers(files []task.File) int {
+// AutoReducers gives a reducer to each 64 MiB of input at first, and to each GiB of a large one.
+func AutoReducers(files []task.File) int {
 	var content int64
 	for i := range files {
 		content += split.Content(task.Split{File: &files[i], Length: files[i].Size})

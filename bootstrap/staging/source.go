@@ -42,7 +42,8 @@ func sourceAt(ctx context.Context, store infra.Store, location string) (source, 
 		return remoteFolder(store, found)
 	}
 	file := remoteMember(store, "", found.Object)
-	return source{version: file.version, load: func(ctx context.Context) (*content, error) {
+	// S3 has no run bit, so every file from there gets one, as under YARN.
+	return source{executable: true, version: file.version, load: func(ctx context.Context) (*content, error) {
 		return spool(file.size, func(to io.Writer) error { return file.copyTo(ctx, to) })
 	}}, nil
 }

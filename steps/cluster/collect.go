@@ -80,6 +80,14 @@ func (e *Engine) collect(ctx context.Context, attempt *steps.Attempt, s *submiss
 	return output, nil
 }
 
+// collectSuccess is collect for an earlier attempt's step, whose failure is not to be logged again.
+func (e *Engine) collectSuccess(ctx context.Context, attempt *steps.Attempt, s *submission) (task.Output, error) {
+	if result, err := readReport(ctx, e.store, s.at("report")); err != nil || !slices.Contains(s.okExit(), result.exit) {
+		return task.Output{}, cmp.Or(err, fs.ErrNotExist)
+	}
+	return e.collect(ctx, attempt, s)
+}
+
 // collectPrinted passes on a jar's or Spark application's standard output, and returns its values.
 func (e *Engine) collectPrinted(ctx context.Context, attempt *steps.Attempt, s *submission) (map[string]string, error) {
 	stdout, _, err := infra.ReadAll(ctx, e.store, s.at("stdout"))

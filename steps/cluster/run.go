@@ -47,7 +47,7 @@ func (e *Engine) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, 
 	current := record.Digest == s.digest()
 	if current {
 		// A step that has succeeded counts, whatever became of its cluster or coordinator.
-		if output, err := e.collect(ctx, attempt, s); !isUnfinished(err) {
+		if output, err := e.collectSuccess(ctx, attempt, s); !isUnfinished(err) {
 			return output, err
 		}
 	}

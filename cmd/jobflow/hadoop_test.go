@@ -34,6 +34,9 @@ type hadoopCase struct {
 
 // hadoopDifferences turns Hadoop's answer into jobflow's, wherever docs/migrating.md says that they differ.
 var hadoopDifferences = map[string]func(*hadoopCase){
+	"aggregate":              countedUncombined,
+	"aggregate-3-reducers":   countedUncombined,
+	"aggregate-histogram":    countedUncombined,
 	"map-only-several-files": inInputOrder("2", "0", "1"),
 	"nline-1":                inInputOrder("4", "3", "1", "2", "0"),
 	"nline-2-ignore-key":     inInputOrder("2", "1", "0"),
@@ -53,6 +56,12 @@ var hadoopDifferences = map[string]func(*hadoopCase){
 			c.parts["part-00000"] += strings.Replace(key, " ", "\t", 1) + "\tv\n"
 		}
 	},
+}
+
+// countedUncombined leaves out a built-in reducer's own combining.
+func countedUncombined(c *hadoopCase) {
+	c.Framework["combine_input_records"], c.Framework["combine_output_records"] = 0, 0
+	c.Framework["reduce_input_records"] = c.Framework["map_output_records"]
 }
 
 // succeedsWith is the answer to a job of one split and one part that Hadoop fails.

@@ -3,6 +3,7 @@ package hadoop
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"path"
 	"regexp"
@@ -147,6 +148,22 @@ func (j *streamingJob) readPaths() error {
 		j.given["file"])
 	j.step.Archives = shippedPaths(j.given["archives"], j.given["cacheArchive"], []string{j.conf.take("tmparchives"), j.conf.take(propCacheArchives)})
 	j.step.Libjars = shippedPaths(j.given["libjars"], []string{j.conf.take("tmpjars")})
+	return j.checkShipped()
+}
+
+// checkShipped refuses a missing local file here, where it has Hadoop's exit code.
+func (j *streamingJob) checkShipped() error {
+	for _, entry := range slices.Concat(j.step.Files, j.step.Archives, j.step.Libjars) {
+		written, _, _ := strings.Cut(entry, "#")
+		location, err := infra.Locate(j.dir, written)
+		if err != nil || infra.IsRemote(location) || strings.ContainsAny(written, "*?[{") {
+			continue
+		}
+		// The final slash makes the read fail at once, however large the file.
+		if _, err := j.conf.readFile(location + "/"); errors.Is(err, fs.ErrNotExist) {
+			return refuse(ExitFileNotFound, "the file to ship, %s, does not exist", location)
+		}
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -16,6 +17,9 @@ import (
 )
 
 func readFile(name string) ([]byte, error) {
+	if strings.HasSuffix(name, "/") && name != "/job/absent/" {
+		return nil, syscall.ENOTDIR
+	}
 	text, ok := map[string]string{
 		"/job/bin/map.py": "#!/usr/bin/env python3\n",
 		"/job/crlf.py":    "#!/usr/bin/env python3\r\n",
@@ -116,6 +120,7 @@ func TestParseStreamingRefuses(t *testing.T) {
 		{"-cmdenv|A", "NAME=VALUE", ExitFailed},
 		{"-D|a", "NAME=VALUE", ExitFailed},
 		{"-conf|none.xml", "/job/none.xml", ExitFileNotFound},
+		{"-archives|absent#a", "/job/absent", ExitFileNotFound},
 		{"-conf|broken.xml", "broken.xml is not well-formed", ExitBadConfiguration},
 		{"-conf|self.xml", "include itself", ExitBadConfiguration},
 		{"-D|a=${b}|-D|b=${a}", "name each other", ExitBadConfiguration},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/jobflow/jobflow/flow/suggest"
 	"github.com/jobflow/jobflow/flow/timetext"
 )
 
@@ -63,7 +64,11 @@ func unknownCommand(c *cli.Context) error {
 	if !c.Args().Present() {
 		return cli.ShowAppHelp(c)
 	}
-	return fmt.Errorf("there is no command %q. %s", c.Args().First(), cli.SuggestCommand(c.App.Commands, c.Args().First()))
+	var names []string
+	for _, command := range c.App.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	return fmt.Errorf("there is no command %q; %s", c.Args().First(), suggest.Hint(c.Args().First(), names))
 }
 
 // wantArguments checks the number of a command's arguments. A most below 0 means any number.

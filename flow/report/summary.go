@@ -102,7 +102,10 @@ func writeCounters(w io.Writer, step *history.Step) {
 	var rows [][]string
 	for _, group := range slices.Sorted(maps.Keys(step.Counters)) {
 		for _, name := range slices.Sorted(maps.Keys(step.Counters[group])) {
-			rows = append(rows, []string{"", group + "." + name, humanize.Comma(step.Counters[group][name])})
+			// The user's own counters are worth seeing even at 0.
+			if amount := step.Counters[group][name]; amount != 0 || group != "jobflow" {
+				rows = append(rows, []string{"", group + "." + name, humanize.Comma(amount)})
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(step.Values)) {

@@ -58,7 +58,7 @@ func (c *collector) addLines(lines []byte) error {
 			return err
 		}
 	}
-	return nil
+	return c.tally.Settle()
 }
 
 func (c *collector) addFolded(line []byte) error {
@@ -83,10 +83,8 @@ func (c *collector) verify(key, value []byte) error {
 // addPair takes a record that is already cut.
 func (c *collector) addPair(key, value []byte) error {
 	c.records++
-	if c.check.Fold != fold.None {
-		if amount, scale, ok := c.check.Fold.Amount(key, value); ok {
-			return c.tally.Add(key, sumTag+byte(scale), amount)
-		}
+	if c.check.Fold == fold.Count {
+		value = []byte("1")
 	}
 	return c.sort(key, value, 1)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
@@ -22,10 +23,14 @@ const defaultMemory = 256 << 20
 type kind struct {
 	store  infra.Store
 	memory shuffle.Pool
+	// batches holds *[]byte.
+	batches sync.Pool
 }
 
 // New returns the kind of step that has a map-reduce body.
-func New(store infra.Store) steps.Kind { return &kind{store: store} }
+func New(store infra.Store) steps.Kind {
+	return &kind{store: store, batches: sync.Pool{New: func() any { return new([]byte) }}}
+}
 
 // execution is one attempt at a task of any stage.
 type execution struct {
@@ -77,6 +82,14 @@ func (k *kind) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, er
 		defer k.memory.Put(buffer)
 		e.memory = buffer
 	}
+	batch := k.batches.Get().(*[]byte)
+	e.batch = *batch
+	defer func() {
+		// One that grew for a long line is not worth keeping.
+		if *batch = e.batch; cap(e.batch) <= 4*batchSize {
+			k.batches.Put(batch)
+		}
+	}()
 	if err := e.run(ctx); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)

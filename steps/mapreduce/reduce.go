@@ -8,13 +8,13 @@ import (
 	"github.com/jobflow/jobflow/steps/split"
 )
 
-// fetch starts to merge the task's segments. The other half of the memory is left for their blocks.
+// fetch starts to merge the task's segments.
 func (e *execution) fetch(ctx context.Context) *shuffle.Fetcher {
 	for _, segment := range e.Work.Segments {
 		e.output.Read += segment.Length
 	}
 	progress := func(read int64) { e.progress(read, e.output.Read) }
-	return shuffle.Fetch(ctx, e.store, e.Job.Scratch, e.Work.Segments, e.memory[:len(e.memory)/2], progress)
+	return shuffle.Fetch(ctx, e.store, e.Job.Scratch, e.Work.Segments, e.memory, progress)
 }
 
 // runMerge makes one run of several, so that later tasks have fewer to read.
@@ -27,7 +27,8 @@ func (e *execution) runMerge(ctx context.Context) error {
 func (e *execution) runReduce(ctx context.Context) error {
 	merged := e.fetch(ctx)
 	defer merged.Close()
-	return e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, e.output.Read)
+	// Repeated records take little room, so even a small input may be many lines.
+	return e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, bulkSize)
 }
 
 // reduceHere runs every reducer of a job on its only map task's output.

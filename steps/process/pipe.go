@@ -17,9 +17,10 @@ var ErrInputClosed = errors.New("the command stopped reading its input")
 
 const (
 	bulkPipeSize = 1 << 20
-	// gatherTime lets a large pipe fill, or empty, before it is touched again. Waking for
-	// each 4 KiB that a program such as awk moves doubles the time spent in the kernel.
-	gatherTime = 200 * time.Microsecond
+	// A large pipe that moved less than a trickle since its last wait is left to fill, or empty, for
+	// gatherMillis. Waking for each 4 KiB that awk moves doubles the time spent in the kernel.
+	trickle      = 64 << 10
+	gatherMillis = 2
 	// pollMillis bounds how long a bulk pipe takes to notice that it is abandoned.
 	pollMillis = 100
 	// leftoverLimit is more than an abandoned pipe can hold. Past it, the writer is a daemon.
@@ -47,6 +48,7 @@ type pipe struct {
 	abandoned      atomic.Bool
 	// readingSince is when the Read that is now waiting began, if there is one.
 	readingSince atomic.Pointer[time.Time]
+	sinceWait    int
 	leftover     int
 	atEnd        chan struct{}
 }
@@ -156,6 +158,7 @@ func (p *pipe) move(whenReady func(func(uintptr) bool) error, call func(int, []b
 		return 0, waitErr
 	}
 	if n > 0 {
+		p.sinceWait += n
 		p.moved()
 	}
 	return max(n, 0), err
@@ -164,11 +167,11 @@ func (p *pipe) move(whenReady func(func(uintptr) bool) error, call func(int, []b
 func (p *pipe) await(fd uintptr) {
 	// Whatever poll says, the next read or write says too.
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: int16(p.direction)}}, pollMillis)
-	if p.large {
-		// time.Sleep would round this up to a millisecond.
-		pause := unix.NsecToTimeval(gatherTime.Nanoseconds())
-		_, _ = unix.Select(0, nil, nil, nil, &pause)
+	if p.large && p.sinceWait > 0 && p.sinceWait < trickle {
+		// With no events asked for, only the end of the command cuts this short.
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd)}}, gatherMillis)
 	}
+	p.sinceWait = 0
 }
 
 // abandon stops all waiting. What the pipe already holds can still be read.

@@ -39,17 +39,23 @@ type Fetcher struct {
 func Fetch(ctx context.Context, store infra.Reader, folder string, segments []task.Segment, memory []byte, progress func(read int64)) *Fetcher {
 	f := &Fetcher{store: store, folder: folder, requests: make(chan struct{}, maxOpen), progress: progress}
 	f.ctx, f.cancel = context.WithCancel(ctx)
-	chunk := min(len(memory)/max(1, 2*len(segments)), maxChunk)
+	take := func(size int64) []byte {
+		taken := memory[:size:size]
+		memory = memory[size:]
+		return taken
+	}
+	share := int64(len(memory) / max(1, len(segments)))
+	block := min(share/2, blockRoom)
+	chunk := min((share-block)/2, maxChunk)
 	sources := make([]source, len(segments))
 	for i, segment := range segments {
 		r := &segmentReader{fetcher: f, segment: segment}
 		if len(segments) > maxOpen && segment.Object != "" {
-			size := min(int64(chunk), segment.Length)
-			r.spare, r.held, memory = memory[:size], memory[size:2*size], memory[2*size:]
+			r.spare, r.held = take(min(chunk, segment.Length)), take(min(chunk, segment.Length))
 		}
 		r.request()
 		f.readers = append(f.readers, r)
-		sources[i] = &blockReader{from: r, unread: segment.Length}
+		sources[i] = &blockReader{from: r, unread: segment.Length, block: take(min(block, segment.Length))[:0]}
 	}
 	f.Stream = newStream(sources...)
 	f.explain = func(position int, err error) error {

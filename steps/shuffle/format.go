@@ -24,6 +24,8 @@ const (
 	headerSize = 12
 	// blockSize is the size at which a block ends, after the record that reaches it.
 	blockSize = 64 << 10
+	// blockRoom holds any block that does not end in a long record.
+	blockRoom = blockSize + blockSize/16
 	// maxBlock bounds what a corrupt header can make a reader allocate.
 	maxBlock = 512 << 20
 	// recordOverhead is the most that a record's uvarints take.
@@ -105,8 +107,7 @@ type blockReader struct {
 }
 
 func (r *blockReader) next() (int, []byte, error) {
-	if r.block == nil && r.unread > 0 {
-		r.block = make([]byte, 0, min(r.unread, blockSize+blockSize/16))
+	if len(r.block) == 0 && r.unread > 0 {
 		if err := r.read(headerSize); err != nil {
 			return 0, nil, err
 		}

@@ -15,6 +15,8 @@ const (
 	fewWords   = 24
 	fewRecords = 4
 	digitBits  = 11
+	// warmed is how many records are brought into the cache at once.
+	warmed = 32
 )
 
 // entry stands for the record at arena[at:at+size] while it is sorted.
@@ -27,6 +29,15 @@ type entry struct {
 // byte is the text's length, or one more than wordBytes if the text goes on.
 func sortWord(text []byte) uint64 {
 	return leadingWord(text)&^0xff | uint64(min(len(text), wordBytes+1))
+}
+
+// warm loads the first entries' records, so that their cache misses overlap. Go has no
+// prefetch, so the caller must keep the result, or the loads are optimised away.
+func warm(arena []byte, entries []entry) (touched byte) {
+	for _, e := range entries[:min(warmed, len(entries))] {
+		touched += arena[e.at] + arena[e.at+e.size/2] + arena[e.at+e.size-1]
+	}
+	return touched
 }
 
 // place is a position in the key or in the value of a record.
@@ -42,6 +53,7 @@ type ordering struct {
 	arena   []byte
 	scratch []entry
 	starts  [1 << digitBits]uint32
+	touched byte
 }
 
 // sort orders entries whose records are equal before from, and whose words start there.
@@ -65,6 +77,7 @@ func (o *ordering) sort(entries []entry, from place) {
 
 func (o *ordering) breakTie(entries []entry, from place) {
 	if len(entries) <= fewRecords {
+		o.touched += warm(o.arena, entries)
 		o.insertByRecord(entries, from)
 		return
 	}
@@ -79,6 +92,9 @@ func (o *ordering) breakTie(entries []entry, from place) {
 func (o *ordering) loadWords(entries []entry, from place) bool {
 	var differences uint64
 	for i := range entries {
+		if i%warmed == 0 {
+			o.touched += warm(o.arena, entries[i:])
+		}
 		entries[i].word = sortWord(o.text(entries[i], from))
 		differences |= entries[i].word ^ entries[0].word
 	}

@@ -154,6 +154,7 @@ type sortedBuffer struct {
 	ends            []int
 	partition, done int
 	batch           []byte
+	touched         byte
 }
 
 // more moves on to a partition that has records left, if there is one.
@@ -170,7 +171,11 @@ func (b *sortedBuffer) more() bool {
 // gather appends about a block of the current partition's records.
 func (b *sortedBuffer) gather(dst []byte) []byte {
 	limit := len(dst) + blockSize
-	for _, e := range b.entries[b.done:b.ends[b.partition]] {
+	entries := b.entries[b.done:b.ends[b.partition]]
+	for i, e := range entries {
+		if i%warmed == 0 {
+			b.touched += warm(b.arena, entries[i:])
+		}
 		dst = append(dst, b.arena[e.at:e.at+e.size]...)
 		if b.done++; len(dst) >= limit {
 			break

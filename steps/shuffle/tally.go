@@ -16,6 +16,8 @@ const (
 	// A tally that misses three times in four over a trial rests for a while.
 	trial       = 1 << 15
 	longestRest = 64 * trial
+	// Texts are looked up in batches, so that their cache misses overlap.
+	batchSize = 64
 )
 
 // Tally adds up the amounts of equal texts as they arrive, so that only distinct
@@ -29,8 +31,20 @@ type Tally struct {
 	items []byte
 	count int
 
+	batch  [batchSize]addition
+	queued int
+	// touched keeps the loads that warm the cache from being optimised away.
+	touched byte
+
 	tried, missed int
 	resting, rest int
+}
+
+type addition struct {
+	text   []byte
+	amount int64
+	hash   uint32
+	tag    byte
 }
 
 // NewTally works in memory, and hands totals to pass, which must not keep the text.
@@ -44,14 +58,44 @@ func NewTally(memory []byte, pass func(text []byte, tag byte, amount int64) erro
 	return t
 }
 
-// Add adds an amount to the total of a text. Texts with different tags are different.
+// Add adds an amount to the total of a text, which must stay unchanged until Settle.
+// Texts with different tags are different.
 func (t *Tally) Add(text []byte, tag byte, amount int64) error {
 	if t.resting > 0 || len(text) > longestItem || len(t.slots) < 2 {
 		t.resting--
 		return t.pass(text, tag, amount)
 	}
-	t.tried++
-	hash := uint32(maphash.Bytes(t.seed, text))
+	a := &t.batch[t.queued]
+	a.text, a.amount, a.hash, a.tag = text, amount, uint32(maphash.Bytes(t.seed, text)), tag
+	if t.queued++; t.queued < batchSize {
+		return nil
+	}
+	return t.Settle()
+}
+
+// Settle finishes with the texts that Add was given.
+func (t *Tally) Settle() error {
+	batch := t.batch[:t.queued]
+	t.tried, t.queued = t.tried+t.queued, 0
+	var positions [batchSize]uint32
+	for i := range batch {
+		positions[i] = uint32(t.slots[batch[i].hash&uint32(len(t.slots)-1)])
+	}
+	items, touched := t.items[:cap(t.items)], byte(0)
+	for _, position := range positions[:len(batch)] {
+		touched += items[position] + items[min(int(position)+itemHeader+8, len(items)-1)]
+	}
+	t.touched = touched
+	for i := range batch {
+		if err := t.add(&batch[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Tally) add(a *addition) error {
+	text, tag, amount, hash := a.text, a.tag, a.amount, a.hash
 	mask := uint32(len(t.slots) - 1)
 	for i := hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
 		if uint32(t.slots[i]>>32) != hash {
@@ -80,9 +124,9 @@ func (t *Tally) insert(text []byte, tag byte, amount int64, hash uint32) error {
 	t.judge()
 	crowded := 2*(t.count+1) > len(t.slots)
 	if crowded && len(t.slots) < cap(t.slots) {
-		t.rebuild(2 * len(t.slots))
+		t.rebuild(min(4*len(t.slots), cap(t.slots)))
 	} else if crowded || len(t.items)+itemHeader+len(text) > cap(t.items) {
-		if err := t.Flush(); err != nil {
+		if err := t.empty(); err != nil {
 			return err
 		}
 	}
@@ -131,6 +175,13 @@ func (t *Tally) rebuild(slots int) {
 
 // Flush passes on every total and empties the tally.
 func (t *Tally) Flush() error {
+	if err := t.Settle(); err != nil {
+		return err
+	}
+	return t.empty()
+}
+
+func (t *Tally) empty() error {
 	for rest := t.items; len(rest) > 0; {
 		text := itemText(rest)
 		if err := t.pass(text, rest[14], int64(binary.LittleEndian.Uint64(rest))); err != nil {

@@ -3,6 +3,7 @@ package shuffle
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
@@ -34,6 +35,10 @@ func (w *blockWriter) prepare(partition int) error {
 		if err := w.flush(); err != nil {
 			return err
 		}
+	}
+	if len(w.buffer) >= blockSize {
+		// The run is no tiny one, so its buffer is grown once and for all.
+		w.buffer = slices.Grow(w.buffer, writeSize+2*blockRoom-len(w.buffer))
 	}
 	w.buffer = append(w.buffer, make([]byte, headerSize)...)
 	return nil

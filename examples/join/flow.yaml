@@ -6,9 +6,9 @@ steps:
   - name: largest
     input:
       - path: shops.tsv
-        mapper: awk -F'\t' '{ print $1 "\t1\t0\t" $2 }'
+        mapper: awk -F'\t' 'NF > 1 { print $1 "\t1\t0\t" $2 }'
       - path: orders.csv
-        mapper: awk -F, '{ print $2 "\t2\t" $3 "\t" $1 }'
+        mapper: awk -F, 'NF > 1 { print $2 "\t2\t" $3 "\t" $1 }'
     key_fields: 3               # shop, kind of record, amount
     partition_by: -k1,1         # a shop's records meet at one reducer
     sort_by: -k1,1 -k2,2 -k3,3nr

@@ -88,6 +88,7 @@ func Explain(err error, action, subject string) error {
 	if _, ok := errors.AsType[*v4.SigningError](err); ok {
 		return fmt.Errorf("%s: cannot sign the request (%s): renew the AWS credentials", subject, cause)
 	}
+	status, _ := Response(err)
 	switch Code(err) {
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidClientTokenId", "InvalidToken", "UnrecognizedClientException", "InvalidSecurity":
 		return fmt.Errorf("%s: the AWS credentials were refused (%s): check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", subject, cause)
@@ -95,10 +96,15 @@ func Explain(err error, action, subject string) error {
 		return fmt.Errorf("%s: the AWS credentials have expired: log in again", subject)
 	case "RequestTimeTooSkewed", "RequestExpired":
 		return fmt.Errorf("%s: this machine's clock is too far from the server's: set it", subject)
+	case "NotFound", "UnknownError":
+		if status == http.StatusForbidden {
+			break
+		}
+		return fmt.Errorf("%s: the server does not answer as AWS does (%s): check AWS_ENDPOINT_URL", subject, cause)
 	case "InvalidObjectState":
 		return fmt.Errorf("%s is archived in a Glacier storage class: restore it first", subject)
 	}
-	if status, _ := Response(err); status == http.StatusForbidden || Code(err) == "AccessDenied" || Code(err) == "AccessDeniedException" {
+	if status == http.StatusForbidden || Code(err) == "AccessDenied" || Code(err) == "AccessDeniedException" {
 		return deniedError{fmt.Errorf("%s: permission denied (%s): allow %s on it for these credentials", subject, cause, action)}
 	}
 	return fmt.Errorf("%s: %s failed: %s", subject, action, cause)

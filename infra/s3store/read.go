@@ -48,13 +48,17 @@ func (s *store) Stat(ctx context.Context, path string) (object infra.Object, err
 // missing bucket from a missing key, or bad credentials from a missing permission.
 func (s *store) clarify(ctx context.Context, t try, headErr error) error {
 	status, _ := awsconfig.Response(headErr)
-	if status/100 != 4 || status == http.StatusNotFound && s.bucket(*t.bucket).exists {
+	if status == http.StatusNotFound && s.bucket(*t.bucket).exists {
+		return fs.ErrNotExist
+	}
+	if status/100 != 4 {
 		return headErr
 	}
 	out, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: t.bucket, Key: t.key}, t.region)
 	if err != nil {
 		return err
 	}
+	// The object has appeared meanwhile.
 	_ = out.Body.Close()
 	return awsconfig.Passing(headErr)
 }

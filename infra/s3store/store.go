@@ -138,7 +138,7 @@ func translate(err error, action, location string) error {
 		return fmt.Errorf("bucket %s does not exist: check its name, or create it (`aws s3 mb s3://%s`)", name, name)
 	case code == "NoSuchUpload":
 		return fmt.Errorf("%s: %w", location, errAborted)
-	case code == "NoSuchKey" || code == "NotFound" && action == readAction:
+	case code == "NoSuchKey":
 		return fmt.Errorf("%s: %w", location, fs.ErrNotExist)
 	case status == http.StatusPreconditionFailed:
 		return fmt.Errorf("%s: %w", location, infra.ErrChanged)

@@ -115,11 +115,14 @@ func (s *store) discard(ctx context.Context, u infra.Upload) {
 }
 
 func (s *store) CopyUpload(ctx context.Context, path string, from infra.Object) (infra.Upload, error) {
+	var err error
 	if from.Version == "" {
-		var err error
-		if from, err = s.Stat(ctx, from.Path); err != nil {
-			return infra.Upload{}, err
-		}
+		from, err = s.Stat(ctx, from.Path)
+	} else if s.imitation() {
+		err = s.checkVersion(ctx, from.Path, from.Version)
+	}
+	if err != nil {
+		return infra.Upload{}, err
 	}
 	upload, err := s.begin(ctx, path, infra.Standard)
 	if err != nil {
@@ -129,9 +132,6 @@ func (s *store) CopyUpload(ctx context.Context, path string, from infra.Object) 
 	upload.Size, upload.Parts = from.Size, make([]string, max(1, (from.Size+size-1)/size))
 	group, copying := errgroup.WithContext(ctx)
 	group.SetLimit(copyWidth)
-	if s.imitation() {
-		group.Go(func() error { return s.checkVersion(copying, from.Path, from.Version) })
-	}
 	for i := range upload.Parts {
 		group.Go(func() (err error) {
 			upload.Parts[i], err = s.copyPiece(copying, upload, from, i, size)

@@ -51,26 +51,24 @@ func batchesOf(texts []string) []batch {
 
 // inBatches sends texts several batches at a time, and again those entries that fail inside a successful reply.
 func (q queue) inBatches(ctx context.Context, action string, texts []string, request func(url *string, b batch) ([]types.BatchResultErrorEntry, error)) error {
-	var group errgroup.Group
+	if len(texts) == 0 {
+		return nil
+	}
+	url, err := q.all.urlOf(ctx, q.name)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(batchWidth)
-	failing, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
 	for _, b := range batchesOf(texts) {
 		group.Go(func() error {
-			err := context.Cause(failing)
-			if err == nil {
-				err = q.all.callURL(ctx, action, q.name, func(url *string) error {
-					failed, err := request(url, b)
-					if err != nil {
-						return err
-					}
-					return b.keepFailed(failed)
-				})
-			}
-			if err != nil {
-				stop(err)
-			}
-			return err
+			return q.all.call(ctx, action, q.name, func() error {
+				failed, err := request(url, b)
+				if err != nil {
+					return err
+				}
+				return b.keepFailed(failed)
+			})
 		})
 	}
 	return group.Wait()

@@ -105,23 +105,30 @@ func (q *queues) call(ctx context.Context, action, name string, request func() e
 	return awsconfig.Explain(err, action, "queue "+name)
 }
 
+// urlOf asks for a queue's URL only if it does not follow from what is known.
+func (q *queues) urlOf(ctx context.Context, name string) (*string, error) {
+	url := q.knownURL(name)
+	if url != "" {
+		return &url, nil
+	}
+	err := q.call(ctx, "sqs:GetQueueUrl", name, func() error {
+		out, err := q.client.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &name})
+		if err == nil {
+			url = aws.ToString(out.QueueUrl)
+			q.learn(name, url)
+		}
+		return err
+	})
+	return &url, err
+}
+
 // callURL is call for a request that needs the queue's URL.
 func (q *queues) callURL(ctx context.Context, action, name string, request func(url *string) error) error {
-	url := q.knownURL(name)
-	if url == "" {
-		err := q.call(ctx, "sqs:GetQueueUrl", name, func() error {
-			out, err := q.client.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &name})
-			if err == nil {
-				url = aws.ToString(out.QueueUrl)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		q.learn(name, url)
+	url, err := q.urlOf(ctx, name)
+	if err != nil {
+		return err
 	}
-	return q.call(ctx, action, name, func() error { return request(&url) })
+	return q.call(ctx, action, name, func() error { return request(url) })
 }
 
 func (q *queues) Create(ctx context.Context, name string) error {

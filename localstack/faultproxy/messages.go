@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/jobflow/jobflow/infra"
@@ -58,12 +59,16 @@ func (p *Proxy) sendWithFaults(r *http.Request, body []byte, faults Faults) (*ht
 		return p.forward(p.ctx, r, body)
 	}
 	now, later := p.schedule(in.Entries, faults)
+	var out batchReply
 	if len(now) > 0 {
 		reply, err := send(now...)
 		if err != nil || reply.StatusCode != http.StatusOK {
 			return reply, err
 		}
-		drain(reply)
+		defer drain(reply)
+		if err := json.NewDecoder(reply.Body).Decode(&out); err != nil {
+			return nil, err
+		}
 	}
 	for _, late := range later {
 		p.late.Go(func() {
@@ -75,7 +80,7 @@ func (p *Proxy) sendWithFaults(r *http.Request, body []byte, faults Faults) (*ht
 			}
 		})
 	}
-	return acknowledge(in.Entries)
+	return acknowledge(in.Entries, out.Failed)
 }
 
 func drain(reply *http.Response) {
@@ -83,10 +88,24 @@ func drain(reply *http.Response) {
 	_ = reply.Body.Close()
 }
 
-// acknowledge returns SQS's reply to a batch that it took whole.
-func acknowledge(entries []entry) (*http.Response, error) {
-	var out struct{ Successful []map[string]string }
+type batchReply struct {
+	Successful []map[string]string
+	Failed     []failedEntry
+}
+
+type failedEntry struct {
+	ID            string `json:"Id"`
+	Code, Message string
+	SenderFault   bool
+}
+
+// acknowledge returns SQS's reply to a batch of which it took all but the failed entries.
+func acknowledge(entries []entry, failed []failedEntry) (*http.Response, error) {
+	out := batchReply{Failed: failed}
 	for _, e := range entries {
+		if slices.ContainsFunc(failed, func(f failedEntry) bool { return f.ID == e.ID }) {
+			continue
+		}
 		sum := fmt.Sprintf("%x", md5.Sum([]byte(e.MessageBody))) //nolint:gosec // See the import.
 		out.Successful = append(out.Successful, map[string]string{"Id": e.ID, "MessageId": sum, "MD5OfMessageBody": sum})
 	}

@@ -13,8 +13,19 @@ import (
 	"github.com/jobflow/jobflow/steps"
 )
 
-// collectWidth is how many files are stored at once; each may hold upload buffers.
-const collectWidth = 8
+// turns lets only a few large objects be copied at once, as each holds upload buffers.
+type turns chan struct{}
+
+func newTurns() turns { return make(turns, 4) }
+
+// admit waits for an object's turn, and returns the function that ends it.
+func (t turns) admit(object *infra.Object) (done func()) {
+	if object == nil || object.Size < 1<<20 {
+		return func() {}
+	}
+	t <- struct{}{}
+	return func() { <-t }
+}
 
 // PartsOf returns an existing output as parts, to commit a copy of it.
 func PartsOf(ctx context.Context, store infra.Store, folder string) ([]task.Part, error) {
@@ -56,10 +67,9 @@ func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, loc
 		return nil, err
 	}
 	parts := make([]task.Part, len(files))
-	slots := make(chan struct{}, collectWidth)
+	copies := newTurns()
 	err = each(files, func(i int, file task.Part) error {
-		slots <- struct{}{}
-		defer func() { <-slots }()
+		defer copies.admit(file.Object)()
 		part, err := collectFile(ctx, store, attempt, file)
 		if err == nil {
 			part.Executable = file.Executable

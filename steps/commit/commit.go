@@ -85,7 +85,7 @@ func Run(ctx context.Context, store infra.Store, target Target, parts []task.Par
 	if parts, err = withManifest(parts); err != nil {
 		return fmt.Errorf("output %s: %w", target.Path, err)
 	}
-	c := commit{store: store, target: target, parts: parts, bundles: bundles, journal: journal}
+	c := commit{store: store, target: target, parts: parts, bundles: bundles, journal: journal, copies: newTurns()}
 	if len(begun) > 0 {
 		if c.intent, err = task.Decode[intent](begun); err != nil {
 			return fmt.Errorf("the record of the commit to %s: %w", target.Path, err)
@@ -129,6 +129,7 @@ type commit struct {
 	bundles map[string]string
 	intent  intent
 	journal func(json.RawMessage) error
+	copies  turns
 }
 
 // intent is what a repeated commit needs to know of the one before.

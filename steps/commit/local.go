@@ -214,7 +214,7 @@ func (c *commit) recordLocal(ctx context.Context, bench *workbench) error {
 // empty folder, so of racing commits one wins and the others look again.
 func (c *commit) install(ctx context.Context, bench *workbench, folder string) error {
 	if info, err := os.Stat(folder); err == nil && info.IsDir() {
-		_ = bench.dir.Chmod(info.Mode()) // A private output stays private, where modes exist.
+		_ = bench.dir.Chmod(info.Mode() | 0o700) // A private output stays private, where modes exist.
 	}
 	err := syscall.Rename(bench.path, folder)
 	if errors.Is(err, fs.ErrExist) {

@@ -3,8 +3,10 @@ package commit
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync/atomic"
 
 	"github.com/jobflow/jobflow/flow/task"
@@ -54,7 +56,16 @@ func (w *PartWriter) Write(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	return w.stored.Write(p)
+	n, err := w.stored.Write(p)
+	return n, w.explain(err)
+}
+
+// explain says why an upload vanishes under its writer.
+func (w *PartWriter) explain(err error) error {
+	if w.upload != nil && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w (a commit to %s does that: is another run writing there?)", err, w.attempt.Job.Output)
+	}
+	return err
 }
 
 // spill moves the part from memory to the store.
@@ -93,7 +104,7 @@ func (w *PartWriter) Finish() (task.Part, error) {
 	}
 	if w.upload != nil {
 		upload, err := w.upload.Hold()
-		return task.Part{Name: w.part.Name, Upload: &upload}, err
+		return task.Part{Name: w.part.Name, Upload: &upload}, w.explain(err)
 	}
 	object, err := w.object.Commit()
 	return task.Part{Name: w.part.Name, Object: &object}, err

@@ -103,7 +103,7 @@ func (r *round) prepare(ctx context.Context) error {
 
 func (r *round) survey(ctx context.Context) error {
 	return together(
-		func() (err error) { r.found, _, err = listRemote(ctx, r.store, r.target); return err },
+		func() (err error) { r.found, _, err = listRemote(ctx, r.store, r.target, false); return err },
 		func() (err error) { r.pending, err = listPending(ctx, r.store, r.target.Path); return err })
 }
 
@@ -129,7 +129,7 @@ func (r *round) decide(ctx context.Context) error {
 			return err
 		}
 		if finished {
-			return abort(ctx, r.store, r.made)
+			return r.tidyFinished(ctx)
 		}
 	}
 	r.found.vouched = slices.Clone(r.previous.Names)
@@ -156,6 +156,15 @@ func (r *round) decide(ctx context.Context) error {
 		return err
 	}
 	return contention(r.apply(ctx))
+}
+
+// tidyFinished drops the uploads of the rounds that came after the one that finished.
+func (r *round) tidyFinished(ctx context.Context) error {
+	// A coordinator that was replaced long ago must not abort a later run's uploads.
+	if err := r.record(r.intent); err != nil {
+		return err
+	}
+	return r.abortOthers(ctx, nil)
 }
 
 // policyFor lets a job replace what its own unfinished commit wrote, whatever its if_exists.

@@ -107,6 +107,7 @@ func (c *commit) uploadOf(ctx context.Context, part task.Part) (infra.Upload, er
 	case part.Object != nil && infra.IsRemote(part.Object.Path):
 		return c.store.CopyUpload(ctx, location, *part.Object)
 	}
+	defer c.copies.admit(part.Object)()
 	draft, err := c.store.BeginUpload(ctx, location)
 	if err != nil {
 		return infra.Upload{}, err

@@ -11,27 +11,54 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// listRemote returns what an output on S3 holds, and whether a claim is there too.
-func listRemote(ctx context.Context, store infra.Store, target Target) (found occupant, claimed bool, err error) {
+// glanceLimit is how many files of other than standard names Check lists before it asks
+// whether a job can have written them. A mistyped output may hold millions.
+const glanceLimit = 2000
+
+// listRemote returns what an output on S3 holds, and whether a claim is there too. With
+// glance set, it stops early in a large folder that is plainly not a job's.
+func listRemote(ctx context.Context, store infra.Store, target Target, glance bool) (found occupant, claimed bool, err error) {
 	found = occupant{folder: target.Path, files: map[string]infra.Object{}}
+	others := 0
 	for object, err := range store.List(ctx, target.Path, infra.Listing{}) {
 		if err != nil {
 			return found, false, err
 		}
-		if name := nameIn(target.Path, object.Path); name == ClaimName {
+		name := nameIn(target.Path, object.Path)
+		if name == ClaimName {
 			claimed = true
-		} else {
-			found.files[name] = object
+			continue
+		}
+		found.files[name] = object
+		if glance && !isStandard(name) {
+			if others++; others == glanceLimit && found.isForeign(ctx, store) {
+				break
+			}
 		}
 	}
 	return found, claimed, nil
+}
+
+// isForeign reports whether it is certain that nothing vouches for the folder's files.
+// It then has noted _SUCCESS, which a listing that stops early might not reach.
+func (o occupant) isForeign(ctx context.Context, store infra.Store) bool {
+	for _, name := range []string{manifestName, ClaimName} {
+		if _, err := store.Stat(ctx, infra.Join(o.folder, name)); !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+	}
+	success, err := store.Stat(ctx, infra.Join(o.folder, SuccessName))
+	if err == nil {
+		o.files[SuccessName] = success
+	}
+	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
 func checkRemote(ctx context.Context, store infra.Store, target Target) (skip bool, err error) {
 	var found occupant
 	var claimed bool
 	err = together(
-		func() (err error) { found, claimed, err = listRemote(ctx, store, target); return err },
+		func() (err error) { found, claimed, err = listRemote(ctx, store, target, true); return err },
 		func() error { return checkNoObject(ctx, store, target) })
 	if err != nil {
 		return false, err

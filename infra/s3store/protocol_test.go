@@ -153,3 +153,13 @@ func TestClockFollowsTheServerOverOneConnection(t *testing.T) {
 		t.Errorf("the clock is %s behind, after %d connections", behind, s.connections.Load())
 	}
 }
+
+func TestEndpointThatIsDownIsNamed(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	_, err := s3store.New(standin.Start(t).Via(server.URL).Config()).Stat(t.Context(), "s3://b/key")
+	if err == nil || !strings.HasPrefix(err.Error(), "s3://b/key: cannot reach S3 at "+server.URL) {
+		t.Errorf("got %v", err)
+	}
+}

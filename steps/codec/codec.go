@@ -4,6 +4,7 @@ package codec
 import (
 	"bufio"
 	"compress/bzip2"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -97,7 +98,7 @@ type zlibStreams struct {
 
 func (z *zlibStreams) Read(p []byte) (int, error) {
 	n, err := z.ReadCloser.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if _, err = z.source.Peek(1); err == nil {
 			err = z.ReadCloser.(zlib.Resetter).Reset(z.source, nil)
 		}

@@ -2,6 +2,7 @@ package mapreduce
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"strconv"
@@ -190,7 +191,7 @@ func (e *execution) feed(input *split.Input, to sink) (records int64, err error)
 	}
 	for {
 		lines, err := input.Lines()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return records, nil
 		}
 		if err == nil {
@@ -210,7 +211,7 @@ func (e *execution) feedRecords(input *split.Input, limit int64, to sink) (recor
 	var digits [20]byte
 	for ; size < limit; records++ {
 		value, offset, err := input.Record()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {

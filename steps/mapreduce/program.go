@@ -100,7 +100,7 @@ func drain(child *process.Process, name string, to sink) error {
 	for {
 		lines, err := printed.Lines()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, record.ErrTooLong):
 			return &task.Failure{

@@ -26,7 +26,7 @@ func readSpan(t failer, content []byte, span Span) (records []string, offsets []
 	var want, got []byte
 	for {
 		record, offset, err := slow.Record()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {

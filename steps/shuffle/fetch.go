@@ -143,7 +143,7 @@ func (f *Fetcher) get(object string, wanted infra.Range, into []byte) reply {
 	}
 	defer body.Close()
 	chunk := into[:wanted.Length]
-	if _, err = io.ReadFull(body, chunk); err == io.EOF || err == io.ErrUnexpectedEOF {
+	if _, err = io.ReadFull(body, chunk); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errCorrupt
 	}
 	return reply{io.NopCloser(bytes.NewReader(chunk)), err}

@@ -64,7 +64,10 @@ func measure(data []byte) (key, value, end int, count int64) {
 		return 2, value, end, 1
 	}
 	numbers := [3]uint64{2: 1}
-	for i := 0; i < 2+int(numbers[0]&1); i++ {
+	for i := range numbers {
+		if i == 2 && numbers[0]&1 == 0 {
+			break
+		}
 		number, n := binary.Uvarint(data[key:])
 		if n <= 0 {
 			return 0, 0, -1, 0
@@ -93,7 +96,7 @@ func seal(block []byte, partition int) {
 
 // source yields sorted records in batches of one partition, each valid until the next.
 type source interface {
-	// next returns io.EOF after the last batch, and never an empty one.
+	// next returns no records after the last batch.
 	next() (partition int, records []byte, err error)
 }
 
@@ -113,7 +116,7 @@ func (r *blockReader) next() (int, []byte, error) {
 		}
 	}
 	if len(r.block) == r.served {
-		return 0, nil, io.EOF
+		return 0, nil, nil
 	}
 	r.block = append(r.block[:0], r.block[r.served:]...)
 	length := int64(binary.LittleEndian.Uint32(r.block[4:]))

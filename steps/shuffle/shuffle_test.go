@@ -55,7 +55,7 @@ func rowsOf(stream *Stream) (rows []row) {
 func text(random *rand.Rand, variety int) string {
 	s := strings.Repeat("p", []int{0, 0, 6, 7, 8, 14, 70, 200}[random.IntN(8)%variety])
 	for range random.IntN(variety + 1) {
-		s += string("\x00\x01a\xff"[random.IntN(4):][:1])
+		s += "\x00\x01a\xff"[random.IntN(4):][:1]
 	}
 	if random.IntN(2000) == 0 {
 		s += strings.Repeat("long", blockSize/2)

@@ -186,7 +186,7 @@ func (b *sortedBuffer) gather(dst []byte) []byte {
 
 func (b *sortedBuffer) next() (int, []byte, error) {
 	if !b.more() {
-		return 0, nil, io.EOF
+		return 0, nil, nil
 	}
 	b.batch = b.gather(b.batch[:0])
 	return b.partition, b.batch, nil

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
 	"math"
 )
 
@@ -121,7 +120,7 @@ func (s *Stream) advance(position int) uint64 {
 	c := &s.cursors[position]
 	if len(c.rest) == 0 {
 		var err error
-		if c.Partition, c.rest, err = c.source.next(); err != nil {
+		if c.Partition, c.rest, err = c.source.next(); len(c.rest) == 0 {
 			return s.end(position, err)
 		}
 	}
@@ -135,7 +134,7 @@ func (s *Stream) advance(position int) uint64 {
 }
 
 func (s *Stream) end(position int, err error) uint64 {
-	if err != io.EOF {
+	if err != nil {
 		if s.explain != nil {
 			err = s.explain(position, err)
 		}

@@ -3,6 +3,7 @@ package split
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -119,7 +120,7 @@ func cutLines(ctx context.Context, store infra.Reader, file *task.File, lines in
 	var splits []task.Split
 	for n := 0; ; n++ {
 		_, offset, err := input.Record()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return splits, nil
 		}
 		if err != nil {

@@ -126,7 +126,7 @@ func (in *Input) begin() (err error) {
 		format = codec.None
 	}
 	if in.decoder, err = format.NewReader(in.body); err != nil {
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 		return in.explain(err)
@@ -139,7 +139,7 @@ func (in *Input) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if err = in.body.verify(); err == nil {
 			return io.EOF
 		}

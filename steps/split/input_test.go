@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -35,7 +36,7 @@ func readEach(t *testing.T, store infra.Reader, splits []task.Split) (texts []st
 			lines, err = input.Lines()
 			text = append(text, lines...)
 		}
-		if err != io.EOF {
+		if !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 		texts = append(texts, string(text))

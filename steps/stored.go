@@ -12,7 +12,8 @@ import (
 
 // The objects in a job's staging folder.
 const (
-	jobName  = "job.json"
+	// JobName is the one that holds the Job.
+	JobName  = "job.json"
 	planName = "splits"
 )
 
@@ -29,7 +30,7 @@ func Save(ctx context.Context, store infra.Writer, job *Job, plan Plan) error {
 		return err
 	})
 	group.Go(func() error {
-		_, err := task.Write(ctx, store, infra.Join(folder, jobName), job, infra.Write{Volatile: true})
+		_, err := task.Write(ctx, store, infra.Join(folder, JobName), job, infra.Write{Volatile: true})
 		return err
 	})
 	return group.Wait()
@@ -37,7 +38,7 @@ func Save(ctx context.Context, store infra.Writer, job *Job, plan Plan) error {
 
 // LoadJob reads a job from the staging area.
 func LoadJob(ctx context.Context, store infra.Reader, root layout.Root, user, id string) (*Job, error) {
-	job, _, err := task.Read[Job](ctx, store, infra.Join(root.Staging(user, id), jobName))
+	job, _, err := task.Read[Job](ctx, store, infra.Join(root.Staging(user, id), JobName))
 	return &job, err
 }
 

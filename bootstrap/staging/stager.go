@@ -184,6 +184,8 @@ func (s *Stager) keep(ctx context.Context, artifact *steps.Artifact, bytes *cont
 			case err != nil && !errors.Is(err, fs.ErrNotExist):
 			case check() != nil:
 				return check()
+			case err == nil:
+				written[i], err = now, s.refresh(ctx, location, bytes, class)
 			default:
 				written[i], err = now, s.upload(ctx, location, bytes, class)
 			}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"time"
 
@@ -44,16 +43,9 @@ func (f Filter) admits(head Head) bool {
 
 // runIDs returns the ids of the root's runs, newest first.
 func (c *Client) runIDs(ctx context.Context) ([]string, error) {
-	var ids []string
-	for folder, err := range c.store.List(ctx, c.root.Runs(), infra.Listing{Shallow: true, NamesOnly: true}) {
-		if err != nil {
-			return nil, err
-		} else if folder.Folder {
-			ids = append(ids, path.Base(folder.Path))
-		}
-	}
+	ids, err := journal.RunIDs(ctx, c.store, c.root)
 	slices.Reverse(ids)
-	return ids, nil
+	return ids, err
 }
 
 // List returns the runs that a filter selects, newest first.

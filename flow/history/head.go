@@ -20,6 +20,8 @@ type Head struct {
 	Error   string     `json:"error,omitempty"`
 	// Expired says that gc has removed what a resume would need.
 	Expired bool `json:"expired,omitempty"`
+	// Swept says that gc has dealt with the run's claims and pending uploads.
+	Swept bool `json:"swept,omitempty"`
 
 	// Epoch is 0 until a coordinator has taken charge.
 	Epoch int `json:"epoch"`
@@ -27,6 +29,8 @@ type Head struct {
 	Host  string        `json:"host,omitempty"`
 	PID   int           `json:"pid,omitempty"`
 	Lease time.Duration `json:"lease,omitempty"`
+	// PIDSpace tells apart machines and containers that share a host name.
+	PIDSpace string `json:"pid_space,omitempty"`
 	// Nonce makes each write differ, and so have a version of its own.
 	Nonce string `json:"nonce,omitempty"`
 

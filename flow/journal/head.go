@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,6 +24,8 @@ type Head struct {
 	history.Head
 	// Abandoned says that the run has not ended and no coordinator is in charge of it.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Written is when the head was last stored, by the store's clock.
+	Written time.Time `json:"-"`
 	// version is empty while the head has not been stored.
 	version string
 }
@@ -44,17 +47,26 @@ func ReadHead(ctx context.Context, store infra.Store, root layout.Root, run stri
 	if err != nil {
 		return Head{}, err
 	}
+	head.Written = object.Modified
 	// S3 stamps objects to the second.
 	expired := head.Lease == 0 || store.Now().Sub(object.Modified) > head.Lease+time.Second
-	head.Abandoned = !head.State.Ended() && (expired || processGone(head.Host, head.PID))
+	head.Abandoned = !head.State.Ended() && (expired || processGone(head.Head))
 	return head, nil
 }
 
 // processGone spares a resume on the same machine the wait for a lease. Were it
 // wrong, the fence would still hold.
-func processGone(host string, pid int) bool {
+func processGone(head history.Head) bool {
 	here, err := os.Hostname()
-	return err == nil && host == here && pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+	return err == nil && head.Host == here && head.PID > 0 && errors.Is(syscall.Kill(head.PID, 0), syscall.ESRCH) && head.PIDSpace == PIDSpace()
+}
+
+// PIDSpace names the boot and the namespace in which this process's id means something.
+// It is empty off Linux.
+func PIDSpace() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return strings.TrimSpace(string(boot)) + namespace
 }
 
 // Write stores the head, if nobody else has since it was read. Otherwise it is ErrFenced.

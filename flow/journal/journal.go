@@ -49,6 +49,8 @@ type Journal struct {
 type segment struct {
 	Writer  string           `json:"writer"`
 	Records []history.Record `json:"records"`
+	// Fences makes the segment a tombstone, and lists the numbers of all the run's tombstones.
+	Fences []int `json:"fences,omitempty"`
 }
 
 // Open returns a position at the start of a run's journal.
@@ -97,6 +99,8 @@ func (j *Journal) CatchUp(ctx context.Context, run *history.Run, seen func(histo
 				return &UnknownRunError{Run: j.run, Root: j.root}
 			} else if s == nil {
 				return nil
+			} else if s.Fences != nil {
+				return removedError(j.run)
 			}
 			if err := apply(run, s.Records, seen); err != nil {
 				return fmt.Errorf("%s is damaged: %w", j.path(j.length+1), err)

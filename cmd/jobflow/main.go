@@ -44,11 +44,11 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			runCommand(), streamingCommand(), initCommand(), validateCommand(),
 			listCommand(), statusCommand(), cancelCommand(), resumeCommand(), addStepsCommand(),
-			workerCommand(), workersCommand(),
+			workerCommand(), workersCommand(), infraCommand(),
+			logsCommand(), replayCommand(), gcCommand(), schemaCommand(), completionCommand(), completeCommand(),
 		},
 		Action:                    unknownCommand,
 		DisableSliceFlagSeparator: true,
-		EnableBashCompletion:      true,
 		OnUsageError:              usageError,
 		ExitErrHandler:            func(*cli.Context, error) {},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jobflow/jobflow/flow/coordinator"
 	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/notify"
 	"github.com/jobflow/jobflow/flow/prepare"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra/awsconfig"
@@ -45,6 +46,8 @@ type crew struct {
 	kinds  steps.Kinds
 	// cluster is nil off EMR.
 	cluster *cluster.Engine
+	// webhook is nil if the run's end is not to be reported.
+	webhook *notify.Webhook
 }
 
 func (c *Client) newCrew(ctx context.Context, id string, submission history.Submission, observer Observer) (*crew, error) {
@@ -59,8 +62,12 @@ func (c *Client) newCrew(ctx context.Context, id string, submission history.Subm
 		if err != nil {
 			return nil, err
 		}
+		f, err := c.withStackRoles(ctx, submission.Flow, submission.Fleet)
+		if err != nil {
+			return nil, err
+		}
 		w.cluster = cluster.New(emr.New(config), c.store, cluster.Config{
-			Root: string(c.root), Run: id, Flow: submission.Flow, Say: w.Observer.Say,
+			Root: string(c.root), Run: id, Flow: f, Say: w.Observer.Say,
 			Bootstrap: func(ctx context.Context) (steps.Bootstrap, error) { return w.Preparer.Bootstrap(ctx) },
 		})
 		w.kinds.Cluster = w.cluster
@@ -79,18 +86,19 @@ func (w *crew) start(ctx context.Context, take func() (*coordinator.Charge, erro
 	if err != nil {
 		return nil, err
 	}
+	w.findWebhook(charge.Run)
 	handle := &Handle{ID: charge.Run.ID, run: charge.Run, done: make(chan struct{})}
 	go func() {
 		defer close(handle.done)
 		if handle.err = coordinator.Run(ctx, w.Config, charge); handle.err == nil {
-			w.close(ctx)
+			w.close(ctx, charge.Run)
 		}
 	}()
 	return handle, nil
 }
 
 // close does what follows the end of a run. Nothing here changes how it ended.
-func (w *crew) close(ctx context.Context) {
+func (w *crew) close(ctx context.Context, run *Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTime)
 	defer cancel()
 	if w.cluster != nil {
@@ -98,6 +106,7 @@ func (w *crew) close(ctx context.Context) {
 			w.Observer.Say("could not end the cluster, which will end itself when idle: " + err.Error())
 		}
 	}
+	w.notify(ctx, run)
 }
 
 type silence struct{}

@@ -9,13 +9,15 @@ import (
 	"github.com/jobflow/jobflow/infra/local"
 	"github.com/jobflow/jobflow/infra/s3store"
 	"github.com/jobflow/jobflow/infra/sqsqueue"
+	"github.com/jobflow/jobflow/infra/stack"
 )
 
 // services are the adapters behind a client.
 type services struct {
 	store infra.Store
-	// queues is nil under a local root.
+	// queues and scaler are nil under a local root.
 	queues infra.Queues
+	scaler *stack.Scaler
 }
 
 // connect reads AWS settings only once something on S3 is wanted.
@@ -26,7 +28,8 @@ func connect(ctx context.Context, remoteRoot bool) (*services, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &services{store: s3store.New(config), queues: sqsqueue.New(config)}, nil
+		store := s3store.New(config)
+		return &services{store: store, queues: sqsqueue.New(config), scaler: stack.NewScaler(config, store)}, nil
 	})
 	s := &services{store: infra.Route(local.NewStore(), func() (infra.Store, error) {
 		remote, err := load()
@@ -40,7 +43,7 @@ func connect(ctx context.Context, remoteRoot bool) (*services, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.queues = remote.queues
+		s.queues, s.scaler = remote.queues, remote.scaler
 	}
 	return s, nil
 }

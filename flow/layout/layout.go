@@ -63,6 +63,12 @@ func (r Root) Uploads(run string) string { return r.Join("scratch", run, "inputs
 // Fleets is the folder in which workers and runs announce themselves.
 func (r Root) Fleets() string { return r.Join("fleets") }
 
+// Stack is the folder that says which machines serve a fleet, and why any of them failed.
+func (r Root) Stack(fleet string) string { return r.Join("stacks", fleet) }
+
+// Binary is the jobflow that a stack's machines fetch, by its SHA-256.
+func (r Root) Binary(checksum string) string { return r.Join("binaries", checksum) }
+
 // QueuePrefix starts the name of each of the root's queues.
 func (r Root) QueuePrefix() string {
 	hash := sha256.Sum256([]byte(r))

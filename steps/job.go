@@ -17,6 +17,8 @@ type Job struct {
 	// all that the flow, its groups and jobflow add, and its Properties all layers.
 	Step    flow.Step `json:"step"`
 	Secrets []string  `json:"secrets,omitempty"`
+	// Masked names more variables whose values stay out of logs, but which need not be set.
+	Masked []string `json:"masked,omitempty"`
 	// Dir is the flow's folder on the submitting machine.
 	Dir string `json:"dir"`
 	// InPlace makes a command run in Dir, not in a fresh folder of staged files.

@@ -162,6 +162,9 @@ func secretsOf(job *steps.Job, worker string) (*tasklog.Mask, error) {
 		}
 		values = append(values, value)
 	}
+	for _, name := range job.Masked {
+		values = append(values, os.Getenv(name))
+	}
 	return tasklog.NewMask(values), nil
 }
 

@@ -48,6 +48,9 @@ func OpenSpace(ctx context.Context, parent string) (*Space, error) {
 
 func (s *Space) folder(name string) string { return filepath.Join(s.path, name) }
 
+// Release gives the space up, and leaves what is in it.
+func (s *Space) Release() { s.lock.Release() }
+
 // Close removes the space.
 func (s *Space) Close() {
 	removeAll(s.path)

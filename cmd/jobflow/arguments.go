@@ -16,7 +16,7 @@ import (
 // optionsFirst moves a command's options before its arguments, where urfave/cli
 // looks for them. args starts with the name of the program or the parent command.
 func optionsFirst(commands []*cli.Command, args []string) []string {
-	if len(args) < 2 || args[len(args)-1] == "--generate-bash-completion" {
+	if len(args) < 2 {
 		return args
 	}
 	at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(args[1]) })

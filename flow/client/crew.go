@@ -3,6 +3,8 @@ package client
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/jobflow/jobflow/flow/coordinator"
@@ -66,7 +68,12 @@ func (c *Client) newCrew(ctx context.Context, id string, submission history.Subm
 		if err != nil {
 			return nil, err
 		}
+		pace, err := emrPace()
+		if err != nil {
+			return nil, err
+		}
 		w.cluster = cluster.New(emr.New(config), c.store, cluster.Config{
+			Pace: pace,
 			Root: string(c.root), Run: id, Flow: f, Say: w.Observer.Say,
 			Bootstrap: func(ctx context.Context) (steps.Bootstrap, error) { return w.Preparer.Bootstrap(ctx) },
 		})
@@ -74,6 +81,15 @@ func (c *Client) newCrew(ctx context.Context, id string, submission history.Subm
 	}
 	w.Preparer = prepare.New(c.store, c.root, id, submission, w.kinds)
 	return w, nil
+}
+
+// emrPace suits the calls to an account whose rate limits are not EMR's usual ones.
+func emrPace() (time.Duration, error) {
+	pace, err := time.ParseDuration(cmp.Or(os.Getenv("JOBFLOW_EMR_PACE"), "0s"))
+	if err != nil || pace < 0 {
+		return 0, fmt.Errorf("JOBFLOW_EMR_PACE is %q, not a time such as 2s", os.Getenv("JOBFLOW_EMR_PACE"))
+	}
+	return pace, nil
 }
 
 // start takes charge of the run, once this machine is known to be able to, and coordinates it.

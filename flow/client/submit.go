@@ -84,7 +84,10 @@ func (c *Client) Detach(ctx context.Context, f *flow.Flow, request Request) (*Ru
 		return nil, err
 	}
 	observer := cmp.Or[Observer](request.Observer, silence{})
-	if census, err := fleet.Take(ctx, c.store, c.root); err != nil || census.Offer(fleet.Run{Fleet: submission.Fleet}).Slots == 0 {
+	if notify := submission.Flow.Notify; notify != nil {
+		observer.Say("a worker sends the notification, so " + notify.WebhookSecret + " must be set on the fleet's workers")
+	}
+	if census, err := fleet.Take(ctx, c.store, c.root); err != nil || census.Slots(submission.Fleet) == 0 {
 		growing, err := c.grow(ctx, submission.Fleet, 1)
 		if err != nil {
 			observer.Say("cannot grow the fleet: " + err.Error())

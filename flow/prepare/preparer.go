@@ -175,6 +175,9 @@ func (p *Preparer) NewJob(preparation machine.Preparation, id string) *steps.Job
 		Dir: f.Dir, InPlace: preparation.InPlace, OnCluster: preparation.Lane == machine.Cluster,
 		Root: string(p.root), Scratch: p.root.JobScratch(p.run, id), Output: cmp.Or(preparation.Step.Output, p.root.JobOutput(p.run, id)),
 	}
+	if f.Notify != nil {
+		job.Masked = []string{f.Notify.WebhookSecret}
+	}
 	// hadoop and spark-submit start in the flow's folder too, and are handed the staged files.
 	job.InPlace = job.InPlace || preparation.Lane == machine.Here && job.Step.MapReduce == nil && job.Step.Fleet == "" && !p.submission.Detached
 	job.Step.Input = append([]flow.Input(nil), job.Step.Input...)

@@ -1,4 +1,5 @@
 # Counts the words in input/. Run it with: jobflow run flow.yaml
+# For completion in an editor: jobflow schema --help
 name: wordcount
 files: [map.awk]            # put in every task's folder
 steps:

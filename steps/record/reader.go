@@ -248,7 +248,8 @@ func (r *Reader) boundary(record []byte, width int) int64 {
 		return at + int64(width) - 1
 	}
 	if r.delimited && len(record) < width-1 && (r.skipping || at >= r.end) {
-		around := bytes.Join([][]byte{r.delimiter[1:], record, r.delimiter[:width-1]}, nil)
+		// These are the bytes that an occurrence overlapping this one could cover.
+		around := bytes.Join([][]byte{r.delimiter[len(record)+1:], record, r.delimiter[:width-1]}, nil)
 		if bytes.Contains(around, r.delimiter) {
 			return -1
 		}

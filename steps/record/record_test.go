@@ -113,7 +113,7 @@ func TestRecordsAreHadoops(t *testing.T) {
 
 func TestEachRecordArrivesOnceAtEverySplitSize(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		delimiter := rapid.SampledFrom([]string{"", "", "\n", "\n\n", "ab", "aa", "aaa", "aba", "abab", "aabaa"}).Draw(t, "delimiter")
+		delimiter := rapid.SampledFrom([]string{"", "", "\n", "\n\n", "ab", "aa", "aaa", "aaaa", "aba", "abab", "aabaa"}).Draw(t, "delimiter")
 		pieces := rapid.SampledFrom([]string{"a", "b", "\n", "\r", byteOrderMark, delimiter, delimiter})
 		content := []byte(strings.Join(rapid.SliceOfN(pieces, 0, 30).Draw(t, "content"), ""))
 		for size := 1; size <= len(content); size++ {
@@ -126,6 +126,7 @@ func FuzzSpans(f *testing.F) {
 	f.Add([]byte("a\r\nb\rc\n\nd"), uint8(2), "")
 	f.Add([]byte("a\n\n\nb\n\n\n\nc"), uint8(1), "\n\n")
 	f.Add([]byte(byteOrderMark+"xabababay"), uint8(0), "aba")
+	f.Add([]byte("00000x00000"), uint8(0), "0000")
 	f.Fuzz(func(t *testing.T, content []byte, size uint8, delimiter string) {
 		checkTiling(t, content[:min(len(content), 300)], int(size)+1, delimiter)
 	})

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"os"
+
+	"github.com/jobflow/jobflow/infra"
 )
 
 // Sorter sorts any number of records in fixed memory. What does not fit is spilled
@@ -103,7 +105,7 @@ func (s *Sorter) spillRun(write func(*blockWriter) error) error {
 		err = s.spills.flush()
 	}
 	if err != nil {
-		return fmt.Errorf("spill sorted records to %s: %w", s.folder, err)
+		return fmt.Errorf("spill sorted records: %w", infra.DiskError(s.folder, err))
 	}
 	s.ends = append(s.ends, s.spills.written)
 	return nil

@@ -26,11 +26,11 @@ type attempt struct {
 	task.Assignment
 	live *executor.Live
 	stop context.CancelFunc
+	seat *seat
 	// receipt is empty once the message is due for deletion.
 	receipt string
-	// claimed says that this delivery is the one that runs.
-	claimed bool
-	yielded bool
+	// started says that this delivery is the one that runs, and has its slot.
+	started bool
 }
 
 type claim struct {
@@ -40,12 +40,13 @@ type claim struct {
 
 func (w *worker) start(working context.Context, assignment task.Assignment, receipt string) {
 	ctx, stop := context.WithCancel(working)
-	a := &attempt{Assignment: assignment, live: executor.NewLive(assignment.Attempt), stop: stop, receipt: receipt}
-	w.count(1, 1)
+	a := &attempt{Assignment: assignment, live: executor.NewLive(assignment.Attempt), stop: stop, seat: w.slots.reserve(), receipt: receipt}
+	done := w.beBusy()
 	s := w.enter(working, a)
 	w.work.Go(func() {
-		defer w.count(-1, -1)
+		defer done()
 		defer stop()
+		defer w.slots.release(a.seat, 0)
 		result := s.execute(ctx, a)
 		s.leave(a, result)
 		if result == nil {
@@ -62,32 +63,40 @@ func (w *worker) start(working context.Context, assignment task.Assignment, rece
 // execute returns nil if another delivery has the attempt, or it cannot be told whether one has.
 func (s *session) execute(ctx context.Context, a *attempt) *task.Result {
 	var job *steps.Job
-	var claimErr error
 	var group errgroup.Group
 	// These finish even if the attempt is stopped: only a claim that is known can be handed back.
-	setup, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.w.Lease+farewell)
-	defer cancel()
+	setup := s.w.leaving
 	group.Go(func() error { return s.refresh(setup, headLife) })
 	group.Go(func() (err error) {
 		job, err = s.job(setup, a)
 		return err
 	})
-	_, claimErr = task.Write(setup, s.w.Store, s.w.Root.Claim(a.Run, a.Attempt.ID()),
+	began := time.Now()
+	_, claimErr := task.Write(setup, s.w.Store, s.w.Root.Claim(a.Run, a.Attempt.ID()),
 		claim{Worker: s.w.Executor.Name, Token: layout.Token()}, infra.Write{IfAbsent: true})
 	err := group.Wait()
 	switch {
 	case errors.Is(claimErr, fs.ErrExist):
 		s.noteClaimed(a)
 		return nil
+	case errors.Is(claimErr, fs.ErrPermission):
+		return s.unrun(a, task.FailureOf(claimErr, task.Declined))
 	case claimErr != nil:
 		s.w.Log.Warn("cannot claim a task; its message will come back", "attempt", a.Attempt.ID(), "error", claimErr)
 		return nil
-	case !s.admit(a) || ctx.Err() != nil:
-		return s.unrun(a, &task.Failure{Class: task.HandedBack, Message: "stopped before it had started"})
 	case err != nil:
 		return s.unrun(a, task.FailureOf(err, task.Transient))
+	case !s.w.slots.occupy(ctx, a.seat, time.Since(began), a.Backlog) || !s.admit(a) || ctx.Err() != nil:
+		return s.unrun(a, &task.Failure{Class: task.HandedBack, Message: "handed back before it had started"})
 	}
+	return s.perform(ctx, a, job)
+}
+
+func (s *session) perform(ctx context.Context, a *attempt, job *steps.Job) *task.Result {
 	result := s.w.Executor.Run(ctx, job, a.Work, a.live)
+	if result.Output != nil {
+		s.w.slots.release(a.seat, result.Took)
+	}
 	// A loser's upload may have begun after the commit swept the output.
 	if holdsUploads(result) && s.refresh(ctx, 0) == nil && !s.admit(a) {
 		s.dropUploads(ctx, result)

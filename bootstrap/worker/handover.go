@@ -60,14 +60,19 @@ func (w *worker) watch(ctx context.Context, queue infra.Queue, message infra.Mes
 	case err != nil || !head.Abandoned:
 		return err
 	}
-	w.count(0, 1)
-	defer w.count(0, -1)
+	defer w.beBusy()()
 	w.Log.Info("coordinating", "run", run)
-	if err := w.Coordinate(ctx, head); errors.Is(err, journal.ErrFenced) {
+	switch err := w.Coordinate(ctx, head); {
+	case errors.Is(err, journal.ErrFenced):
 		return nil
-	} else if err != nil {
+	case err != nil && ctx.Err() == nil:
 		return err
+	case err != nil:
+		// This worker is stopping. With a new message, another need not wait for the old one.
+		if err := queue.Send(w.leaving, message.Body); err != nil {
+			return err
+		}
 	}
 	// If this receipt has gone stale, the message comes round again and is deleted then.
-	return queue.Delete(ctx, message.Receipt)
+	return queue.Delete(w.leaving, message.Receipt)
 }

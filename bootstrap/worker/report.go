@@ -39,10 +39,7 @@ func (o *outbox) takeReceipt(a *attempt) {
 
 // report sends results as they come and heartbeats in between, until the session can close.
 func (s *session) report(working context.Context) {
-	// A stopping worker still has a little while to hand its tasks back.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(working))
-	defer cancel()
-	defer context.AfterFunc(working, func() { time.AfterFunc(2*farewell, cancel) })()
+	ctx := s.w.leaving
 	var background sync.WaitGroup
 	defer background.Wait()
 
@@ -79,7 +76,7 @@ func (s *session) collect() (report task.Report, receipts []string, news bool) {
 	defer s.mu.Unlock()
 	report = task.Report{Worker: s.w.Executor.Name, Lease: s.w.Lease}
 	for _, a := range s.attempts {
-		if a.claimed {
+		if a.started {
 			report.Running = append(report.Running, a.live.Progress())
 			s.outbox.takeReceipt(a)
 		}

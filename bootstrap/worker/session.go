@@ -76,11 +76,11 @@ func (s *session) close() bool {
 	return true
 }
 
-// admit marks a claimed attempt as running here, and reports whether it is still wanted.
+// admit marks an attempt as running here, and reports whether it is still wanted.
 func (s *session) admit(a *attempt) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a.claimed = true
+	a.started = true
 	return s.wants(a)
 }
 
@@ -102,11 +102,7 @@ func (s *session) leave(a *attempt, result *task.Result) {
 		s.outbox.results = append(s.outbox.results, *result)
 		s.outbox.takeReceipt(a)
 	}
-	yielded := a.yielded
 	s.mu.Unlock()
-	if yielded {
-		s.w.count(1, 0)
-	}
 	signal(s.wake)
 }
 
@@ -147,36 +143,17 @@ func (s *session) refresh(ctx context.Context, maxAge time.Duration) error {
 	}
 	orphaned := head.Lease > 0 && s.w.Store.Now().Sub(object.Modified) > orphanLeases*max(head.Lease, s.w.Lease)
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.head, s.headRead = head, began
 	s.over = err != nil || head.State.Ended() || head.Epoch != s.epoch
-	if orphaned {
-		// A coordinator that was only paused hears these as handed back.
-		for _, a := range s.attempts {
+	for _, a := range s.attempts {
+		// A coordinator that was only paused hears of orphans as handed back.
+		if orphaned || !s.wants(a) {
 			a.stop()
 		}
-	}
-	slots := s.obey()
-	s.mu.Unlock()
-	if slots != 0 {
-		s.w.count(slots, 0)
+		s.w.slots.lend(a.seat, slices.Contains(head.Yielded, a.Attempt.ID()))
 	}
 	return nil
-}
-
-// obey stops the attempts that are not wanted, and returns by how many the slots in use change.
-func (s *session) obey() (slots int) {
-	for _, a := range s.attempts {
-		if !s.wants(a) {
-			a.stop()
-		}
-		switch yielded := slices.Contains(s.head.Yielded, a.Attempt.ID()); {
-		case yielded && !a.yielded:
-			a.yielded, slots = true, slots-1
-		case !yielded && a.yielded:
-			a.yielded, slots = false, slots+1
-		}
-	}
-	return slots
 }
 
 // tidy removes what attempts wrote too late for a run that has succeeded.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,7 +31,7 @@ const (
 	// maxHidden only has to outlast the first report of an attempt.
 	maxHidden = 5 * time.Second
 	// farewell bounds the requests that a stopping worker still makes.
-	farewell   = 10 * time.Second
+	farewell   = 20 * time.Second
 	retryPause = time.Second
 )
 
@@ -53,13 +54,16 @@ type worker struct {
 	Config
 	tasks infra.Queue
 	// work counts the goroutines that must end before the worker does.
-	work sync.WaitGroup
-	// freed is signalled when a slot may have come free.
-	freed chan struct{}
+	work  sync.WaitGroup
+	slots *slots
+	// leaving ends a while after the worker has stopped: it is for handing work back.
+	leaving context.Context
+	// quit stops the worker, with the reason.
+	quit context.CancelCauseFunc
 
 	mu sync.Mutex
-	// used counts the attempts that hold a slot, and busy all attempts and coordinated runs.
-	used, busy   int
+	// busy counts the attempts and the coordinated runs.
+	busy         int
 	idleSince    time.Time
 	sessions     map[sessionKey]*session
 	coordinating map[string]bool
@@ -69,7 +73,8 @@ type worker struct {
 // hands back what is still running.
 func Run(ctx context.Context, config Config) error {
 	w := &worker{
-		Config: config, tasks: config.Queues.Queue(config.Root.TaskQueue(config.Fleet)), freed: make(chan struct{}, 1),
+		Config: config, tasks: config.Queues.Queue(config.Root.TaskQueue(config.Fleet)),
+		slots:     &slots{total: config.Executor.Slots, changed: make(chan struct{}, 1)},
 		idleSince: time.Now(), sessions: map[sessionKey]*session{}, coordinating: map[string]bool{},
 	}
 	board := &fleet.Board{Store: w.Store, Root: w.Root}
@@ -79,21 +84,28 @@ func Run(ctx context.Context, config Config) error {
 	w.Log.Info("waiting for tasks", "worker", w.Executor.Name, "fleet", w.Fleet, "slots", w.Executor.Slots, "root", string(w.Root))
 
 	// Polling stops before anything is handed back, or this worker would be sent it again.
-	polling, stopPolling := context.WithCancel(ctx)
+	polling, stopPolling := context.WithCancelCause(ctx)
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
+	leaving, leave := context.WithCancel(context.WithoutCancel(ctx))
+	defer leave()
+	w.leaving, w.quit = leaving, stopPolling
 	var loops sync.WaitGroup
 	loops.Go(func() { w.consume(polling, working) })
 	loops.Go(func() { w.consumeHandovers(polling, working) })
 	w.stay(polling, board)
-	stopPolling()
+	stopPolling(nil)
 	loops.Wait()
 	stopWorking()
 
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
-	defer cancel()
-	err := board.Remove(leaving)
+	defer time.AfterFunc(farewell, leave).Stop()
+	if err := board.Remove(leaving); err != nil {
+		w.Log.Warn("cannot take this worker's notice down; it will expire", "error", err)
+	}
 	w.work.Wait()
-	return err
+	if cause := context.Cause(polling); errors.Is(cause, fs.ErrPermission) {
+		return cause
+	}
+	return nil
 }
 
 // join makes the fleet's queues and announces the worker.
@@ -109,10 +121,7 @@ func (w *worker) join(ctx context.Context, board *fleet.Board) error {
 }
 
 func (w *worker) announce(ctx context.Context, board *fleet.Board) error {
-	w.mu.Lock()
-	notice := fleet.Worker{ID: w.Executor.Name, Fleet: w.Fleet, Slots: w.Executor.Slots, Lease: w.Lease, Running: w.used}
-	w.mu.Unlock()
-	return board.PostWorker(ctx, notice)
+	return board.PostWorker(ctx, fleet.Worker{ID: w.Executor.Name, Fleet: w.Fleet, Slots: w.Executor.Slots, Lease: w.Lease, Running: w.slots.inUse()})
 }
 
 // stay renews the worker's notice until ctx ends or the worker has idled out.
@@ -150,36 +159,28 @@ func (w *worker) idleFor() time.Duration {
 	return time.Since(w.idleSince)
 }
 
-// count changes the number of slots in use, and of things that keep the worker from idling.
-func (w *worker) count(used, busy int) {
-	w.mu.Lock()
-	w.used, w.busy, w.idleSince = w.used+used, w.busy+busy, time.Now()
-	w.mu.Unlock()
-	if used < 0 {
-		signal(w.freed)
+// beBusy keeps the worker from idling until done is called.
+func (w *worker) beBusy() (done func()) {
+	count := func(change int) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.busy, w.idleSince = w.busy+change, time.Now()
 	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	count(1)
+	return func() { count(-1) }
 }
 
 func (w *worker) consume(polling, working context.Context) {
 	for polling.Err() == nil {
-		w.mu.Lock()
-		free := w.Executor.Slots - w.used
-		w.mu.Unlock()
-		if free <= 0 {
+		room := w.slots.room()
+		if room <= 0 {
 			select {
-			case <-w.freed:
+			case <-w.slots.changed:
 			case <-polling.Done():
 			}
 			continue
 		}
-		for _, message := range w.receive(polling, w.Root.TaskQueue(w.Fleet), free, min(w.Lease, maxHidden)) {
+		for _, message := range w.receive(polling, w.Root.TaskQueue(w.Fleet), room, min(w.Lease, maxHidden)) {
 			assignment, err := task.Decode[task.Assignment](message.Body)
 			if err == nil {
 				err = checkNames(assignment.Run, assignment.User, assignment.Attempt.Job, assignment.Attempt.Kind)
@@ -193,11 +194,17 @@ func (w *worker) consume(polling, working context.Context) {
 	}
 }
 
-// receive polls once. After an error it pauses, and makes the queue again in case it was deleted.
+// receive polls once. A worker that may not poll quits, so that it is not counted as live.
 func (w *worker) receive(ctx context.Context, queue string, limit int, hidden time.Duration) []infra.Message {
 	messages, err := w.Queues.Queue(queue).Receive(ctx, limit, longPoll, hidden)
-	if err != nil && infra.Sleep(ctx, 5*retryPause) == nil {
-		w.Log.Warn("cannot receive", "queue", queue, "error", errors.Join(err, w.Queues.Create(ctx, queue)))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = w.Queues.Create(ctx, queue)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		w.quit(err)
+	} else if err != nil && ctx.Err() == nil {
+		w.Log.Warn("cannot receive", "queue", queue, "error", err)
+		_ = infra.Sleep(ctx, 5*retryPause)
 	}
 	return messages
 }

@@ -95,7 +95,7 @@ func (o Office) began(epoch int) *history.Began {
 // sign makes a head say that this process is in charge.
 func (o Office) sign(head *journal.Head, summary history.Head) {
 	summary.Host, _ = os.Hostname()
-	summary.PID, summary.Lease = os.Getpid(), o.Lease
+	summary.PID, summary.PIDSpace, summary.Lease = os.Getpid(), journal.PIDSpace(), o.Lease
 	head.Head = summary
 }
 
@@ -124,7 +124,6 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 	if err != nil {
 		return nil, err
 	}
-	previous := run.Epoch
 	// The last coordinator may be alive after all. Its next write of the head stops it.
 	for {
 		if err := j.CatchUp(ctx, run, nil); err != nil {
@@ -141,10 +140,6 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 			}
 		}
 		err := charge.record(ctx, append(unheardWins(run, reports), history.Record{Began: &revision})...)
-		if err == nil && o.Root.Remote() && previous > 0 {
-			// What cannot be removed now is removed by gc.
-			_ = o.Queues.Remove(ctx, o.Root.ResultQueue(run.ID, previous))
-		}
 		if !errors.Is(err, journal.ErrFenced) {
 			return charge, err
 		}
@@ -153,14 +148,15 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 
 // drain reads what workers reported after the last coordinator had stopped listening.
 func (o Office) drain(ctx context.Context, run *history.Run) (reports []task.Report, err error) {
-	if !o.Root.Remote() || run.Epoch == 0 || run.State.Ended() || run.Submission.Engine == history.EMR {
+	if !o.Root.Remote() || run.State.Ended() || run.Submission.Engine == history.EMR || len(runningJobs(run)) == 0 {
 		return nil, nil
 	}
 	queue := o.Queues.Queue(o.Root.ResultQueue(run.ID, run.Epoch))
-	// The wait outlasts the hiding of what that coordinator had received and not journaled.
-	for {
-		messages, err := queue.Receive(ctx, reportBatch, reportHidden+time.Second, time.Minute)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && len(messages) == 0 {
+	// What that coordinator had received and not journaled stays hidden for a while.
+	for hiddenUntil := time.Now().Add(reportHidden); ; {
+		last := time.Now().After(hiddenUntil)
+		messages, err := queue.Receive(ctx, reportBatch, time.Second, time.Minute)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && len(messages) == 0 && last {
 			return reports, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("read the last coordinator's results: %w", err)
@@ -173,8 +169,8 @@ func (o Office) drain(ctx context.Context, run *history.Run) (reports []task.Rep
 	}
 }
 
-// unheardWins returns a record for each reported result that finishes a task.
-func unheardWins(run *history.Run, reports []task.Report) []history.Record {
+// runningJobs returns, by job id, the steps that a late result could still help.
+func runningJobs(run *history.Run) map[string]*history.Step {
 	running := map[string]*history.Step{}
 	for step := range run.All() {
 		// After a redo, a result may rest on data that no longer counts.
@@ -182,8 +178,13 @@ func unheardWins(run *history.Run, reports []task.Report) []history.Record {
 			running[step.Job.ID] = step
 		}
 	}
+	return running
+}
+
+// unheardWins returns a record for each reported result that finishes a task.
+func unheardWins(run *history.Run, reports []task.Report) []history.Record {
 	var records []history.Record
-	won := map[string]bool{}
+	running, won := runningJobs(run), map[string]bool{}
 	for _, report := range reports {
 		for _, result := range report.Results {
 			id := result.Attempt

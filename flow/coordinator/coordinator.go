@@ -90,7 +90,7 @@ func Run(parent context.Context, config Config, charge *Charge) error {
 		calls: make(chan func(), eventBurst), checkInbox: make(chan struct{}, 1),
 		jobs: map[string]*activeJob{}, paths: map[string]string{}, nearby: map[task.Attempt]*nearbyAttempt{},
 	}
-	c.recorder, c.lease = newRecorder(charge.journal), newLease(config.Store, config.Root, charge.head)
+	c.recorder, c.lease = newRecorder(charge.journal, config.Root.Remote()), newLease(config.Store, config.Root, charge.head)
 	c.fleets = newFleets(c)
 	c.spawn(func() error { return c.recorder.write(ctx) })
 	c.spawn(func() error { return c.lease.keep(ctx) })
@@ -211,6 +211,10 @@ func (c *coordinator) flush() {
 	for _, id := range effects.Stop {
 		c.stop(id)
 	}
+	if c.Root.Remote() {
+		c.fleets.want(c.machine.Demand())
+		c.lease.setYielded(c.machine.Yielded())
+	}
 	c.send(effects.Send)
 	for _, commit := range effects.Commit {
 		c.commit(commit)
@@ -223,10 +227,6 @@ func (c *coordinator) flush() {
 	}
 	if c.run.State != flow.Succeeded {
 		c.free(effects.Free)
-	}
-	if c.Root.Remote() {
-		c.fleets.want(c.machine.Demand())
-		c.lease.setYielded(c.machine.Yielded())
 	}
 }
 

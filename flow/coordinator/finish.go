@@ -9,6 +9,7 @@ import (
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/journal"
+	"github.com/jobflow/jobflow/infra"
 )
 
 // tidyTime bounds the requests made after a coordinator has given up.
@@ -29,22 +30,18 @@ func (c *coordinator) finish() error {
 	ctx := context.WithoutCancel(c.ctx)
 	head := &c.lease.head
 	if !ended {
-		cause := context.Cause(c.ctx)
-		ctx, cancel := context.WithTimeout(ctx, tidyTime)
-		defer cancel()
-		// These only spare others a wait: the notices and the lease also expire.
-		_ = c.fleets.withdraw(ctx)
-		if head.Lease = 0; !errors.Is(cause, journal.ErrFenced) {
-			_ = head.Write(ctx, c.Store, c.Root)
-		}
-		return cause
+		return c.giveUp(ctx)
 	}
 
 	var tidying errgroup.Group
-	tidying.Go(func() error { return c.fleets.close(ctx) })
+	tidying.Go(func() error { return c.fleets.close(ctx, head.Epoch) })
 	tidying.Go(func() error { return c.fleets.withdraw(ctx) })
-	if c.run.State == flow.Succeeded {
-		tidying.Go(func() error { return c.Store.DeleteFolder(ctx, c.Root.Scratch(c.id)) })
+	if scratch := c.Root.Scratch(c.id); c.run.State == flow.Succeeded {
+		tidying.Go(func() error { return c.Store.DeleteFolder(ctx, scratch) })
+		if c.Root.Remote() {
+			// A worker that was killed leaves its uploads pending.
+			tidying.Go(func() error { return abortUploads(ctx, c.Store, scratch) })
+		}
 	}
 	epoch := head.Epoch
 	head.Head = c.run.Head()
@@ -52,6 +49,33 @@ func (c *coordinator) finish() error {
 	// The journal has the outcome, whatever happens to the head.
 	if err := errors.Join(head.Write(ctx, c.Store, c.Root), tidying.Wait()); err != nil {
 		c.Observer.Say("could not tidy up after the run, which jobflow gc will do: " + err.Error())
+	}
+	return nil
+}
+
+// giveUp leaves the run to another coordinator, and returns why. Its requests only
+// spare others a wait: the notices and the lease also expire.
+func (c *coordinator) giveUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, tidyTime)
+	defer cancel()
+	_ = c.fleets.withdraw(ctx)
+	cause, head := context.Cause(c.ctx), &c.lease.head
+	head.Lease = 0
+	// Whatever failed first may have failed because a successor had taken over.
+	if errors.Is(cause, journal.ErrFenced) || errors.Is(head.Write(ctx, c.Store, c.Root), journal.ErrFenced) {
+		return journal.ErrFenced
+	}
+	return cause
+}
+
+func abortUploads(ctx context.Context, store infra.Uploader, folder string) error {
+	for upload, err := range store.Uploads(ctx, folder) {
+		if err == nil {
+			err = store.AbortUpload(ctx, upload)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -3,9 +3,9 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/task"
@@ -25,29 +25,18 @@ const (
 type fleets struct {
 	*survey
 	c *coordinator
-	// listen makes the result queue and starts to read it, once.
-	listen func() error
-	opened atomic.Bool
+	// queues holds the queues that have been asked for, by name. It belongs to the machine's goroutine.
+	queues map[string]*opening
+}
 
-	mu     sync.Mutex
-	queues map[string]func() error
+// opening is the making of a queue. err is set before done is closed.
+type opening struct {
+	done chan struct{}
+	err  error
 }
 
 func newFleets(c *coordinator) *fleets {
-	f := &fleets{survey: newSurvey(c), c: c, queues: map[string]func() error{}}
-	f.listen = sync.OnceValue(func() error {
-		name := c.Root.ResultQueue(c.id, c.epoch)
-		f.opened.Store(true)
-		// A queue whose making was cut short could appear after its removal.
-		if err := c.Queues.Create(context.WithoutCancel(c.ctx), name); err != nil {
-			return err
-		}
-		for range listeners {
-			c.spawn(func() error { return f.receive(c.Queues.Queue(name)) })
-		}
-		return nil
-	})
-	return f
+	return &fleets{survey: newSurvey(c), c: c, queues: map[string]*opening{}}
 }
 
 // start opens the queues that the run is sure to use, while its first job is prepared.
@@ -58,55 +47,73 @@ func (f *fleets) start() {
 	}
 	c.spawn(f.survey.watch)
 	if submission := c.run.Submission; submission.Engine == history.Fleet {
-		// An error comes back when the first task is sent.
-		c.work.Go(func() { _ = f.listen() })
-		c.work.Go(func() { _ = f.open(submission.Fleet) })
+		// An error counts only once a task is sent: a flow of commands needs no queue.
+		f.openFor(submission.Fleet)
 	}
 }
 
-// open makes a fleet's task queue, once.
-func (f *fleets) open(fleet string) error {
-	f.mu.Lock()
-	if f.queues[fleet] == nil {
-		f.queues[fleet] = sync.OnceValue(func() error { return f.c.Queues.Create(f.c.ctx, f.c.Root.TaskQueue(fleet)) })
-	}
-	create := f.queues[fleet]
-	f.mu.Unlock()
-	return create()
-}
-
-// send queues assignments. If that cannot be done, their attempts fail.
-func (f *fleets) send(fleet string, assignments []task.Assignment) {
-	err := f.enqueue(fleet, assignments)
-	if err == nil || f.c.ctx.Err() != nil {
-		return
-	}
-	var report task.Report
-	for _, a := range assignments {
-		report.Results = append(report.Results, task.Result{Attempt: a.Attempt, Started: time.Now(), Failure: task.FailureOf(err, task.Transient)})
-	}
-	f.c.call(func() { f.c.hear(report) })
-}
-
-func (f *fleets) enqueue(fleet string, assignments []task.Assignment) error {
+// openFor makes a fleet's task queue and the result queue, and listens to the second.
+func (f *fleets) openFor(fleet string) []*opening {
 	c := f.c
-	if err := f.listen(); err != nil {
-		return err
-	} else if err := f.open(fleet); err != nil {
-		return err
+	results := c.Root.ResultQueue(c.id, c.epoch)
+	return []*opening{f.open(c.Root.TaskQueue(fleet), 0), f.open(results, listeners)}
+}
+
+// open makes a queue, once.
+func (f *fleets) open(name string, listeners int) *opening {
+	if f.queues[name] != nil {
+		return f.queues[name]
 	}
-	bodies := make([][]byte, len(assignments))
-	for i, assignment := range assignments {
-		var err error
-		if bodies[i], err = task.Encode(assignment); err != nil {
-			return err
+	c, o := f.c, &opening{done: make(chan struct{})}
+	f.queues[name] = o
+	c.work.Go(func() {
+		defer close(o.done)
+		// A queue whose making was cut short could appear after its removal.
+		if o.err = c.Queues.Create(context.WithoutCancel(c.ctx), name); o.err != nil {
+			return
 		}
+		for range listeners {
+			c.spawn(func() error { return f.receive(c.Queues.Queue(name)) })
+		}
+	})
+	return o
+}
+
+// send queues assignments. The queues retry what can be retried, so a failure ends the coordinator.
+func (f *fleets) send(fleet string, assignments []task.Assignment) {
+	c, openings, backlog := f.c, f.openFor(fleet), f.backlogged(fleet)
+	c.spawn(func() error {
+		for _, o := range openings {
+			if !c.await(o.done) {
+				return nil
+			} else if o.err != nil {
+				return o.err
+			}
+		}
+		var bodies [][]byte
+		for _, assignment := range assignments {
+			assignment.Backlog = backlog
+			if body, err := encodeAssignment(assignment); err == nil {
+				bodies = append(bodies, body)
+			} else {
+				result := task.Result{Attempt: assignment.Attempt, Started: time.Now(), Failure: task.FailureOf(err, task.Fatal)}
+				c.call(func() { c.hear(task.Report{Results: []task.Result{result}}) })
+			}
+		}
+		// Workers drop the tasks of a coordinator that the head does not name.
+		if !c.await(c.lease.held) {
+			return nil
+		}
+		return c.Queues.Queue(c.Root.TaskQueue(fleet)).Send(c.ctx, bodies...)
+	})
+}
+
+func encodeAssignment(assignment task.Assignment) ([]byte, error) {
+	body, err := task.Encode(assignment)
+	if err != nil {
+		return nil, err
 	}
-	// Workers drop the tasks of a coordinator that the head does not name.
-	if !c.await(c.lease.held) {
-		return c.ctx.Err()
-	}
-	return c.Queues.Queue(c.Root.TaskQueue(fleet)).Send(c.ctx, bodies...)
+	return body, infra.CheckMessages([][]byte{body})
 }
 
 // receive passes reports to the machine, and deletes them once they are in the journal.
@@ -139,7 +146,7 @@ func (f *fleets) receive(queue infra.Queue) error {
 				c.hear(report)
 			}
 			c.flush()
-			stored := c.recorder.barrier()
+			stored := c.recorder.written()
 			c.work.Go(func() {
 				if c.await(stored) {
 					// A report that comes again is ignored.
@@ -150,10 +157,15 @@ func (f *fleets) receive(queue infra.Queue) error {
 	}
 }
 
-// close removes the result queue.
-func (f *fleets) close(ctx context.Context) error {
-	if !f.opened.Load() {
+// close removes the run's result queues. A coordinator that was killed leaves its own.
+func (f *fleets) close(ctx context.Context, epochs int) error {
+	c := f.c
+	if !c.Root.Remote() || len(f.queues) == 0 && epochs == 1 {
 		return nil
 	}
-	return f.c.Queues.Remove(ctx, f.c.Root.ResultQueue(f.c.id, f.c.epoch))
+	var group errgroup.Group
+	for epoch := range epochs {
+		group.Go(func() error { return c.Queues.Remove(ctx, c.Root.ResultQueue(c.id, epoch+1)) })
+	}
+	return group.Wait()
 }

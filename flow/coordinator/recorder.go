@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 type recorder struct {
 	journal *journal.Journal
 	timer   *time.Timer
+	// queued says that tasks' results wait in a queue until they are stored, so that they need not hurry.
+	queued bool
 
 	mu      sync.Mutex
 	pending []history.Record
@@ -30,24 +31,25 @@ type recorder struct {
 	latest chan struct{}
 }
 
-func newRecorder(j *journal.Journal) *recorder {
-	r := &recorder{journal: j, timer: time.NewTimer(0), stored: make(chan struct{}), latest: make(chan struct{})}
+func newRecorder(j *journal.Journal, queued bool) *recorder {
+	r := &recorder{journal: j, queued: queued, timer: time.NewTimer(0), stored: make(chan struct{}), latest: make(chan struct{})}
 	close(r.latest)
 	return r
 }
 
 func (r *recorder) add(records []history.Record) {
-	if len(records) == 0 {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pending = append(r.pending, records...)
-	if slices.ContainsFunc(records, func(record history.Record) bool { return !record.Informs() }) {
-		r.latest = r.stored
-		r.writeWithin(outcomeDelay)
-	} else {
-		r.writeWithin(noticeDelay)
+	for _, record := range records {
+		if !record.Informs() {
+			r.latest = r.stored
+		}
+		if record.Informs() || r.queued && record.Result != nil {
+			r.writeWithin(noticeDelay)
+		} else {
+			r.writeWithin(outcomeDelay)
+		}
 	}
 }
 
@@ -58,7 +60,14 @@ func (r *recorder) writeWithin(delay time.Duration) {
 	}
 }
 
-// barrier returns a channel that is closed once every outcome added so far is stored.
+// written returns a channel that is closed once every outcome added so far is stored.
+func (r *recorder) written() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest
+}
+
+// barrier is written for one who waits: it has the outcomes stored at once.
 func (r *recorder) barrier() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -30,7 +30,7 @@ func (c *coordinator) send(dispatches []machine.Dispatch) {
 		byFleet[d.Lane] = append(byFleet[d.Lane], task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Attempt: d.Attempt, Work: work})
 	}
 	for name, assignments := range byFleet {
-		c.work.Go(func() { c.fleets.send(name, assignments) })
+		c.fleets.send(name, assignments)
 	}
 }
 

@@ -67,12 +67,19 @@ func (s *survey) want(demand map[string]int) {
 	}
 }
 
+// backlogged reports whether the run has work for all of a fleet's slots, and as much again.
+func (s *survey) backlogged(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.demand[name] > 2*s.census.Slots(name)
+}
+
 // slots says how many slots a job on a fleet should be planned for.
 func (s *survey) slots(name string) int {
 	s.c.await(s.taken)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	slots := s.census.Offer(fleet.Run{Fleet: name}).Slots
+	slots := s.census.Slots(name)
 	if name == s.assisted {
 		return slots + s.c.Executor.Slots
 	} else if slots == 0 {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -48,11 +49,11 @@ func Take(ctx context.Context, store infra.Reader, root layout.Root) (Census, er
 		if kind == "worker" {
 			life = 3 * WorkerRefresh
 		}
-		// A notice that changes is written before the old one is removed.
+		// A notice that changes is written before the old one is removed, and a run's next coordinator counts from 1 again.
 		key := path.Dir(object.Path) + " " + kind + " " + id
 		if n.figures = strings.SplitN(fields, " ", 3)[2]; store.Now().Sub(object.Modified) > life {
 			census.Stale = append(census.Stale, object)
-		} else if n.serial >= latest[key].serial {
+		} else if cmp.Or(object.Modified.Compare(latest[key].object.Modified), n.serial-latest[key].serial) >= 0 {
 			latest[key] = n
 		}
 	}
@@ -73,13 +74,22 @@ func (c *Census) add(n notice) {
 	}
 }
 
+// Slots returns how many slots a fleet has.
+func (c *Census) Slots(fleet string) (slots int) {
+	for _, w := range c.Workers {
+		if w.Fleet == fleet {
+			slots += w.Slots
+		}
+	}
+	return slots
+}
+
 // Offer works out what a run may have of its fleet, were it to want all of it.
 func (c *Census) Offer(run Run) scheduler.Offer {
-	offer := scheduler.Offer{Demand: run.Demand}
+	offer := scheduler.Offer{Slots: c.Slots(run.Fleet), Demand: run.Demand}
 	for _, w := range c.Workers {
 		if w.Fleet == run.Fleet {
-			offer.Slots, offer.Lease = offer.Slots+w.Slots, max(offer.Lease, w.Lease)
-			offer.Workers = append(offer.Workers, w.ID)
+			offer.Workers, offer.Lease = append(offer.Workers, w.ID), max(offer.Lease, w.Lease)
 		}
 	}
 	claims := []scheduler.Claim{{Weight: run.Weight, Demand: offer.Slots}}

@@ -31,6 +31,8 @@ type lane struct {
 	flying, used int
 	offer        scheduler.Offer
 	declined     map[string]bool
+	// wanted says that some job's tasks belong here.
+	wanted bool
 	// busy is the last time at which the run's slots were not idle behind an unanswered message.
 	busy     time.Time
 	reissues int
@@ -38,6 +40,9 @@ type lane struct {
 	answered int
 	// roundTrip and took estimate what a task costs beside its work, and the work.
 	roundTrip, took time.Duration
+	// away estimates the time from sending a task to its result, over the wins so far.
+	away time.Duration
+	wins int
 }
 
 func (m *Machine) lane(name string) *lane {
@@ -93,12 +98,17 @@ func (l *lane) prefetch() int {
 	if l.took == 0 {
 		return 0
 	}
-	wanted := min(2*l.offer.Share*float64(l.roundTrip)/float64(l.took), 4*l.offer.Share+64)
-	if l.offer.Contended {
-		// A task that waits in the queue takes a turn from another run.
-		return int(wanted / 2)
+	share, window := l.offer.Share, float64(max(1, l.offer.Window))
+	travelling := min(share*float64(l.roundTrip)/float64(l.took), 2*share+32)
+	if !l.offer.Contended {
+		return int(math.Ceil(2 * travelling))
 	}
-	return int(math.Ceil(wanted))
+	// Behind other runs' tasks, a task runs for only part of the time that it is away, so
+	// more must be away. Asking for a little under the share keeps the queue short.
+	wanted := min(0.97*share*float64(l.away)/float64(l.took), 4*(window+travelling))
+	// Multiples of the golden ratio round a fraction up as often as it calls for.
+	_, phase := math.Modf(float64(l.wins) * math.Phi)
+	return int(max(wanted-window, 0) + phase)
 }
 
 func (l *lane) observe(f *flight, result task.Result, now time.Time) {
@@ -109,11 +119,12 @@ func (l *lane) observe(f *flight, result task.Result, now time.Time) {
 	delete(l.declined, result.Worker)
 	took, roundTrip := max(result.Took, time.Microsecond), max(now.Sub(f.sent)-result.Took, 0)
 	if l.took == 0 {
-		l.took, l.roundTrip = took, roundTrip
+		l.took, l.roundTrip, l.away = took, roundTrip, took+roundTrip
 	}
 	l.took += (took - l.took) / 8
-	// Time in the queue is no round trip, so the estimate follows the quickest ones.
-	l.roundTrip = min(roundTrip, l.roundTrip+l.roundTrip/32+time.Microsecond)
+	l.away += (took + roundTrip - l.away) / 8
+	// Time in the queue is no round trip: an estimate that rose with it would lengthen the queue without end.
+	l.roundTrip, l.wins = min(l.roundTrip, roundTrip), l.wins+1
 }
 
 func (ev Surveyed) apply(m *Machine) {
@@ -141,15 +152,19 @@ func (m *Machine) Demand() map[string]int {
 			demand[name] = 0
 		}
 	}
-	byPool := map[[2]string]int{}
+	type place struct {
+		*lane
+		*pool
+	}
+	counted := map[place]int{}
 	for _, j := range m.jobs {
-		if name := j.leaf.lane; m.lane(name).fleet() {
-			key, wanted := [2]string{name, j.Pool}, j.running+j.readyCount+len(j.delayed)
-			if limit := m.run.Submission.Flow.Bootstrap.Pools[j.Pool].Max; limit > 0 {
-				wanted = min(wanted, limit-byPool[key])
+		if j.home.fleet() {
+			wanted := j.running + j.readyCount + len(j.delayed)
+			if at := (place{j.home, j.pool}); j.pool.Max > 0 {
+				wanted = min(wanted, j.pool.Max-counted[at])
+				counted[at] += wanted
 			}
-			byPool[key] += wanted
-			demand[name] += wanted
+			demand[j.home.name] += wanted
 		}
 	}
 	return demand

@@ -56,6 +56,8 @@ type Assignment struct {
 	User    string  `json:"user"`
 	Attempt Attempt `json:"attempt"`
 	Work    Work    `json:"work,omitzero"`
+	// Backlog says that so many tasks follow that a worker may fetch its next one early.
+	Backlog bool `json:"backlog,omitempty"`
 }
 
 // Report tells a coordinator what one worker is doing and has done.

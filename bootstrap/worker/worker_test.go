@@ -1,0 +1,161 @@
+package worker_test
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jobflow/jobflow/bootstrap/worker"
+	"github.com/jobflow/jobflow/flow/fleet"
+	"github.com/jobflow/jobflow/flow/layout"
+	"github.com/jobflow/jobflow/steps/mapreduce"
+)
+
+func TestAnIdleWorkerMakesAtMostTenRequestsAMinute(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(1, 64)
+		r.start(napping("work", 100, "1s"))()
+		time.Sleep(time.Minute)
+		for range 10 {
+			r.network.requests.Store(0)
+			time.Sleep(time.Minute)
+			if requests := r.network.requests.Load(); requests > 10 {
+				r.Errorf("%d requests in a minute", requests)
+			}
+		}
+		if census, err := fleet.Take(r.Context(), r.store, root); err != nil || census.Slots(layout.DefaultFleet) != 64 {
+			r.Errorf("the census is %+v, %v", census, err)
+		}
+	})
+}
+
+func TestIdleExitCountsFromTheLastTask(t *testing.T) {
+	simulate(t, func(r *rig) {
+		config := r.config(1)
+		config.IdleExit = time.Minute
+		wait := r.start(napping("work", 1, "5m"))
+		r.check(worker.Run(r.Context(), config))
+		wait()
+		if idle := time.Since(r.naps.of("work")[0].to); idle < time.Minute || idle > time.Minute+time.Second {
+			r.Errorf("it left after %s with no work", idle)
+		}
+	})
+}
+
+func TestALongTaskRunsOnce(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(2, 1)
+		r.start(napping("work", 1, "20m"))()
+		if naps := r.naps.of("work"); len(naps) != 1 {
+			r.Errorf("it ran %d times", len(naps))
+		}
+	})
+}
+
+// The budgets are 25 round trips for a tiny job and 12 for a round, less some for real work.
+func TestSequentialRoundTrips(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.kinds.MapReduce = mapreduce.New(r.store)
+		r.workers(1, 2)
+		trips := func(keys string) int {
+			began := time.Now()
+			r.start("steps: [{name: a, input: 's3://bucket/in', reducer: sum, " + keys + "}]")()
+			return int(time.Since(began) / roundTrip)
+		}
+		tiny, round := trips("output: 's3://bucket/out'"), (trips("loop: {max: 21}")-trips("loop: {max: 1}"))/20
+		if r.Logf("a tiny job takes %d, and a round %d", tiny, round); tiny > 18 || round > 8 {
+			r.Error("that is too many")
+		}
+	})
+}
+
+func TestSlotsStayBusy(t *testing.T) {
+	for _, c := range []struct {
+		workers, slots, tasks int
+		times                 string
+		busy                  float64
+	}{
+		{1, 64, 640, "1s", 0.90},
+		{8, 8, 640, "1s", 0.90},
+		{16, 4, 640, "0.5s 1.5s 1s 0.8s 1.2s", 0.90},
+		{3, 2, 300, "100ms", 0.90},
+		{2, 1, 200, "30ms", 0.85},
+	} {
+		t.Run(fmt.Sprintf("%dx%d of %s", c.workers, c.slots, c.times), func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.workers(c.workers, c.slots)
+				r.start(napping("work", c.tasks, c.times))()
+				naps := r.naps.of("work")
+				busy := r.naps.slotsUsed("work", naps[0].from, naps[len(naps)-1].from) / float64(c.workers*c.slots)
+				if r.Logf("%.1f%% busy", 100*busy); busy < c.busy || busy > 1 || len(naps) != c.tasks {
+					r.Errorf("want %.0f%% and %d attempts; there were %d", 100*c.busy, c.tasks, len(naps))
+				}
+			})
+		})
+	}
+}
+
+func TestItemsKeepSlotsBusy(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(8, 8)
+		r.start("steps: [{name: work, each: {range: 640}, fleet: default, run: nap, env: {TASKS: 1, TIMES: 1s}}]")()
+		naps := r.naps.of("work")
+		busy := r.naps.slotsUsed("work", naps[0].from, naps[len(naps)-1].from) / 64
+		if r.Logf("%.1f%% busy", 100*busy); busy < 0.9 {
+			r.Error("want 90%")
+		}
+	})
+}
+
+func TestATaskFetchedEarlyDoesNotWaitBehindAStraggler(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(2, 1)
+		r.start(napping("work", 100, strings.Repeat("100ms ", 20)+"1m"+strings.Repeat(" 100ms", 79)))()
+		naps := r.naps.of("work")
+		if last := naps[len(naps)-1].from.Sub(naps[0].from); len(naps) != 100 || last > 15*time.Second {
+			r.Errorf("the last of %d attempts began after %s", len(naps), last)
+		}
+	})
+}
+
+func TestRunsShareAFleetByWeight(t *testing.T) {
+	for _, c := range []struct {
+		workers, slots int
+		heavy, light   string
+	}{
+		{1, 1, "1s", "1s"}, {1, 2, "1s", "1s"}, {3, 2, "300ms", "300ms"}, {1, 4, "200ms", "200ms"}, {5, 2, "3s", "3s"},
+		{2, 4, "1s 2s 0.5s", "1s 0.3s"}, {1, 2, "300ms", "1s"}, {1, 2, "1s", "300ms"}, {3, 2, "200ms", "2s"},
+	} {
+		t.Run(fmt.Sprintf("%dx%d of %s and %s", c.workers, c.slots, c.heavy, c.light), func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.workers(c.workers, c.slots)
+				r.start("weight: 1\n" + napping("light", 10_000, c.light))
+				r.start("weight: 3\n" + napping("heavy", 10_000, c.heavy))
+				from := time.Now().Add(5 * time.Second)
+				time.Sleep(50 * time.Second)
+				to := time.Now().Add(-5 * time.Second)
+				heavy, light := r.naps.slotsUsed("heavy", from, to), r.naps.slotsUsed("light", from, to)
+				share, busy := 100*heavy/(heavy+light), 100*(heavy+light)/float64(c.workers*c.slots)
+				if r.Logf("%.1f%% of the slot time, %.1f%% busy", share, busy); math.Abs(share-75) > 5 || busy < 90 {
+					r.Error("want 75% and 90%")
+				}
+			})
+		})
+	}
+}
+
+func TestASmallFlowDoesNotQueueBehindALargeOne(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(2, 4)
+		r.start(napping("large", 1000, "5s"))
+		time.Sleep(301 * time.Second)
+		submitted := time.Now()
+		r.start(napping("small", 4, "5s"))()
+		naps := r.naps.of("small")
+		if first, last := naps[0].from.Sub(submitted), naps[3].from.Sub(submitted); first > 5500*time.Millisecond || last > 11*time.Second {
+			r.Errorf("its tasks began after %s to %s", first, last)
+		}
+	})
+}

@@ -1,6 +1,10 @@
 package flow
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Step is one node of a flow. Exactly one of Run, MapReduce, Steps, Jar and Spark is its body.
 type Step struct {
@@ -51,6 +55,11 @@ type Command struct {
 
 // IsZero reports whether no command is given.
 func (c Command) IsZero() bool { return c.Shell == "" && len(c.Args) == 0 }
+
+// Mentions reports whether the command's text names a variable.
+func (c Command) Mentions(variable string) bool {
+	return strings.Contains(c.Shell, variable) || slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, variable) })
+}
 
 // Input is a file, folder or glob.
 type Input struct {

@@ -19,8 +19,8 @@ const (
 	quietSurveys = 120
 	quietStride  = 4
 	growInterval = 15 * time.Second
-	// unseenSlots is what a job is planned for while its fleet has no workers yet.
-	unseenSlots = 16
+	// UnseenSlots is what a job is planned for while its fleet has no workers yet.
+	UnseenSlots = 16
 )
 
 // survey keeps track of what the fleets offer, and tells them what the run wants.
@@ -83,7 +83,7 @@ func (s *survey) slots(name string) int {
 	if name == s.assisted {
 		return slots + s.c.Executor.Slots
 	} else if slots == 0 {
-		return unseenSlots
+		return UnseenSlots
 	}
 	return slots
 }

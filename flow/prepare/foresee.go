@@ -27,6 +27,8 @@ type Foreseen struct {
 	Disturbed bool
 	// Listing is the step's glob or file of lines, if it has one that is known.
 	Listing *flow.Each
+	// Scope holds what the step's expressions can know.
+	Scope expr.Scope
 }
 
 // Leaf reports whether the step has a job of its own.
@@ -168,6 +170,7 @@ func (s *foresight) step(ctx context.Context, step *flow.Step, f Foreseen, scope
 		}
 	}
 	s.program(&f, &scope)
+	f.Step.Attempts, f.Scope = cmp.Or(step.Attempts, outer.Attempts), scope
 	s.found = append(s.found, f)
 	if step.Steps != nil {
 		f.Sure = f.Sure && step.IfExists != flow.IfExistsSkip

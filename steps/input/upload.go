@@ -59,10 +59,25 @@ func (u *Uploader) Upload(ctx context.Context, files []task.File) ([]task.File, 
 	})
 }
 
-func (u *Uploader) copyOf(ctx context.Context, source infra.Object) (infra.Object, error) {
-	// The copy keeps the file's name, whose suffix says how it is compressed.
+// Foresee returns what Upload would, but for the copies' versions, and copies nothing.
+func (u *Uploader) Foresee(files []task.File) (copies []task.File) {
+	for _, file := range files {
+		if !infra.IsRemote(file.Path) {
+			file.Origin, file.Object = file.Object, infra.Object{Path: u.targetOf(file.Object), Size: file.Size}
+		}
+		copies = append(copies, file)
+	}
+	return copies
+}
+
+// targetOf keeps the file's name, whose suffix says how it is compressed.
+func (u *Uploader) targetOf(source infra.Object) string {
 	identity := sha256.Sum256([]byte(source.Path + "\x00" + source.Version))
-	target := infra.Join(u.folder, fmt.Sprintf("%x", identity[:12]), path.Base(source.Path))
+	return infra.Join(u.folder, fmt.Sprintf("%x", identity[:12]), path.Base(source.Path))
+}
+
+func (u *Uploader) copyOf(ctx context.Context, source infra.Object) (infra.Object, error) {
+	target := u.targetOf(source)
 	u.mu.Lock()
 	if u.copies[target] == nil {
 		u.copies[target] = &upload{}

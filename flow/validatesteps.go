@@ -38,11 +38,11 @@ func (v *validator) checkSteps(steps []Step, group *place) {
 		v.fail(list.path, "groups may nest at most %d deep", maxGroupDepth)
 		return
 	}
-	if v.steps > maxSteps {
+	if v.steps > MaxSteps {
 		return
 	}
-	if v.steps += len(steps); v.steps > maxSteps {
-		v.fail(list.path, "a flow may have at most %d steps; repeat a step with each instead", maxSteps)
+	if v.steps += len(steps); v.steps > MaxSteps {
+		v.fail(list.path, "a flow may have at most %d steps; repeat a step with each instead", MaxSteps)
 		return
 	}
 	graph := Graph(steps)

@@ -9,6 +9,9 @@ import (
 // A path names a step within a run: rank#3/join is the step join in round 3 of
 // the loop rank, and sweep[2] is the second item of sweep.
 
+// pathMarks are the characters that begin a member, a round and an item.
+const pathMarks = "/#["
+
 // MemberPath returns the path of a step inside a group, or at the top if group is empty.
 func MemberPath(group, name string) string {
 	if group == "" {
@@ -37,12 +40,12 @@ func WithoutRounds(path string) string { return roundMark.ReplaceAllString(path,
 // Inside reports whether path is outer, or one of its members, rounds or items.
 func Inside(path, outer string) bool {
 	rest, ok := strings.CutPrefix(path, outer)
-	return ok && (rest == "" || strings.ContainsAny(rest[:1], "/#["))
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], pathMarks))
 }
 
 // splitPath returns the path of a step's parent and the step's name within it.
 func splitPath(path string) (parent, name string) {
-	cut := strings.LastIndexAny(path, "/#[")
+	cut := strings.LastIndexAny(path, pathMarks)
 	if cut < 0 {
 		return "", path
 	}

@@ -68,6 +68,15 @@ type Submission struct {
 	// Detached says that a worker coordinates the run, and Shipped is all it has of the submitter's files.
 	Detached bool      `json:"detached,omitempty"`
 	Shipped  *Shipment `json:"shipped,omitempty"`
+	// Tick is set if a schedule, or a backfill of one, started the run.
+	Tick *Tick `json:"tick,omitempty"`
+}
+
+// Tick says which schedules a run serves.
+type Tick struct {
+	// Due names those whose steps all run, each by its step. The flow's own has an empty name.
+	Due      []string `json:"due,omitempty"`
+	Backfill bool     `json:"backfill,omitempty"`
 }
 
 // InPlace reports whether a step, with the fleet that it inherits, runs in the flow's folder.
@@ -112,6 +121,8 @@ type Addition struct {
 	// Refused says why the steps were not added.
 	Refused string `json:"refused,omitempty"`
 }
+
+func (a *Addition) adds() bool { return a.Refused == "" && !a.Repeat }
 
 // Ending is the end of a run, until it is resumed.
 type Ending struct {
@@ -166,6 +177,8 @@ type Outcome struct {
 	Reason string `json:"reason,omitempty"`
 	// Withheld marks an output that was not made, so that its readers are skipped.
 	Withheld bool `json:"withheld,omitempty"`
+	// Starved marks a step that was skipped, whole or in part, for want of a failed step's results.
+	Starved bool `json:"starved,omitempty"`
 	// Tolerated marks a step that failed only through on_failure: continue steps inside it.
 	Tolerated bool `json:"tolerated,omitempty"`
 }

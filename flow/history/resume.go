@@ -8,10 +8,14 @@ import (
 	"github.com/jobflow/jobflow/flow/task"
 )
 
-// Settled reports whether the step's outcome stands when its run is taken up again.
-// Other skips, and cancellations, are decided afresh.
-func (s *Step) Settled() bool {
-	return s.State == flow.Succeeded || s.State == flow.Failed || s.State == flow.Skipped && s.Iterations > 0
+// stands reports whether the step's outcome holds when its run is taken up again.
+// Cancellations are decided afresh, and a retry keeps only what was done in full.
+func (s *Step) stands(retry bool) bool {
+	if !retry {
+		return s.State.Ended() && s.State != flow.Cancelled
+	}
+	outputWasThere := s.State == flow.Skipped && s.Iterations > 0 && !s.Withheld
+	return s.State == flow.Succeeded && !s.Starved || outputWasThere
 }
 
 // begin leaves in the picture only what a new coordinator may rely on.
@@ -21,8 +25,7 @@ func (r *Run) begin(began *Began) {
 		r.Submission.Flow, r.Submission.Params = began.Flow, began.Params
 	}
 	forgotten := func(path string) bool {
-		definition := Definition(path)
-		return slices.ContainsFunc(began.Forget, func(outer string) bool { return Inside(definition, outer) })
+		return slices.ContainsFunc(began.Forget, func(outer string) bool { return Inside(Definition(path), outer) })
 	}
 	// A changed driver decides again what to add.
 	r.Additions = slices.DeleteFunc(r.Additions, func(a *Addition) bool { return a.Driver != "" && forgotten(a.Driver) })
@@ -38,13 +41,14 @@ func (r *Run) begin(began *Began) {
 // reopen drops forgotten steps and makes unsettled ones pending. It reports
 // whether any was forgotten, which unsettles their parent too.
 func reopen(steps []*Step, retry bool, forgotten func(string) bool) (kept []*Step, forgot bool) {
+	undone := retry && slices.ContainsFunc(steps, unsuccessful)
 	for _, step := range steps {
 		if forgotten(step.Path) {
 			forgot = true
 			continue
 		}
 		// A handler has answered a failure that is about to be undone.
-		if retry && step.Handler && step.State.Ended() && slices.ContainsFunc(steps, unsuccessful) {
+		if undone && step.Handler && step.State.Ended() {
 			continue
 		}
 		kept = append(kept, step)
@@ -53,7 +57,7 @@ func reopen(steps []*Step, retry bool, forgotten func(string) bool) (kept []*Ste
 		var forgotInside bool
 		step.Steps, forgotInside = reopen(step.Steps, retry, forgotten)
 		forgot = forgot || forgotInside
-		if forgotInside || !step.Settled() || retry && unsuccessful(step) {
+		if forgotInside || !step.stands(retry) {
 			step.reset(retry)
 		}
 	}
@@ -63,6 +67,8 @@ func reopen(steps []*Step, retry bool, forgotten func(string) bool) (kept []*Ste
 func unsuccessful(step *Step) bool { return step.State == flow.Failed || step.State == flow.Cancelled }
 
 func (s *Step) reset(retry bool) {
+	working := (s.State == flow.Running || s.Underway) && (len(s.Steps) > 0 || s.Job != nil && len(s.Job.Attempts) > 0)
+	s.Underway = working && !retry || s.Committing != nil || slices.ContainsFunc(s.Steps, func(inner *Step) bool { return inner.Underway })
 	if s.Job != nil {
 		s.Job.endAttempts(s.Started)
 		done, _ := s.Job.Progress()

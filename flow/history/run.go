@@ -29,7 +29,8 @@ type Run struct {
 	// Jobs holds the id of every job that the run has planned, forgotten ones too.
 	Jobs []string `json:"-"`
 
-	byPath map[string]*Step
+	byPath  map[string]*Step
+	answers map[string]*Addition
 }
 
 // Step is a step of a run, or one round or item of one.
@@ -50,11 +51,14 @@ type Step struct {
 
 	Listed     []string    `json:"-"`
 	Committing *Committing `json:"-"`
+	// Underway marks work that an earlier coordinator left half done. A failure
+	// elsewhere does not keep it from being taken up again.
+	Underway bool `json:"-"`
 }
 
 // New returns the picture of a run that has no records yet.
 func New(id string) *Run {
-	return &Run{ID: id, State: flow.Pending, Wrote: map[string]string{}, byPath: map[string]*Step{}}
+	return &Run{ID: id, State: flow.Pending, Wrote: map[string]string{}, byPath: map[string]*Step{}, answers: map[string]*Addition{}}
 }
 
 // Step returns the step at a path, or nil.
@@ -78,7 +82,7 @@ func walk(steps []*Step, yield func(*Step) bool) bool {
 func (r *Run) Definitions() []flow.Step {
 	steps := slices.Clone(r.Submission.Flow.Steps)
 	for _, addition := range r.Additions {
-		if addition.Refused == "" && !addition.Repeat {
+		if addition.adds() {
 			steps = append(steps, addition.Steps...)
 		}
 	}
@@ -86,12 +90,7 @@ func (r *Run) Definitions() []flow.Step {
 }
 
 // Addition returns the answer to a request for more steps, or nil.
-func (r *Run) Addition(id string) *Addition {
-	if at := slices.IndexFunc(r.Additions, func(a *Addition) bool { return a.ID == id }); at >= 0 {
-		return r.Additions[at]
-	}
-	return nil
-}
+func (r *Run) Addition(id string) *Addition { return r.answers[id] }
 
 // Apply adds one record to the picture.
 func (r *Run) Apply(record Record) {
@@ -102,12 +101,20 @@ func (r *Run) Apply(record Record) {
 	case record.Began != nil:
 		r.begin(record.Began)
 	case record.Added != nil:
-		r.Additions = append(r.Additions, record.Added)
-		r.arrange()
+		r.add(record.Added)
 	case record.Ended != nil:
 		r.State, r.Error, r.Ended = record.Ended.State, record.Ended.Error, record.At
 	default:
 		r.applyToStep(r.ensure(record.Path), record)
+	}
+}
+
+func (r *Run) add(addition *Addition) {
+	r.Additions, r.answers[addition.ID] = append(r.Additions, addition), addition
+	if addition.adds() {
+		for _, definition := range addition.Steps {
+			r.Steps = append(r.Steps, r.ensure(definition.Name))
+		}
 	}
 }
 
@@ -139,7 +146,7 @@ func (r *Run) applyToStep(step *Step, record Record) {
 }
 
 func (r *Run) finish(step *Step, outcome Outcome, at time.Time) {
-	step.Outcome, step.Ended = outcome, at
+	step.Outcome, step.Ended, step.Underway = outcome, at, false
 	if step.Counters == nil {
 		step.Counters = flow.Counters{}
 	}

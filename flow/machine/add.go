@@ -9,12 +9,6 @@ import (
 	"github.com/jobflow/jobflow/flow/history"
 )
 
-// wait is an attempt that has given up its slot until some top-level steps have ended.
-type wait struct {
-	flight    *flight
-	positions []int
-}
-
 func (ev Add) apply(m *Machine) {
 	addition := ev.Addition
 	if m.run.Addition(addition.ID) != nil {
@@ -24,75 +18,124 @@ func (ev Add) apply(m *Machine) {
 	if len(addition.Steps) > 0 && addition.Steps[0].Needs == nil {
 		addition.Steps[0].Needs = []string{}
 	}
+	var edges []flow.Edges
 	if addition.Repeat = m.repeats(&addition); !addition.Repeat {
-		if err := m.checkAddition(addition.Steps); err != nil {
+		var err error
+		if edges, err = m.checkAddition(addition.Steps); err != nil {
 			addition.Refused = err.Error()
 		}
 	}
 	m.record(history.Record{Added: &addition})
-	if addition.Refused != "" {
+	if edges != nil {
+		m.top.append(addition.Steps, edges)
+		m.top.extend()
+		m.wake(m.top.node)
+	}
+	if addition.Wait && addition.Refused == "" {
+		m.await(&addition)
+	}
+}
+
+// await has the attempt that added steps give up its slot until they have ended.
+func (m *Machine) await(addition *history.Addition) {
+	at := slices.IndexFunc(m.flights, func(f *flight) bool { return f.id.ID() == addition.Attempt })
+	if at < 0 {
 		return
 	}
-	m.top.extend(analyse(m.run.Definitions()))
-	m.wake(m.top.node)
-	if at := slices.IndexFunc(m.flights, func(f *flight) bool { return f.id.ID() == addition.Attempt }); at >= 0 && addition.Wait {
-		w := wait{flight: m.flights[at]}
-		for _, step := range addition.Steps {
-			w.positions = append(w.positions, m.top.positions[step.Name])
-		}
-		w.flight.yield(true)
-		m.waits = append(m.waits, w)
+	f := m.flights[at]
+	for _, step := range addition.Steps {
+		f.awaits = append(f.awaits, m.top.positions[step.Name])
+	}
+	if !f.yielded {
+		f.yield(true)
+		m.waiting = append(m.waiting, f)
 	}
 }
 
 // repeats reports whether an earlier attempt of the same driver added steps of these names.
 func (m *Machine) repeats(addition *history.Addition) bool {
 	sameName := func(a, b flow.Step) bool { return a.Name == b.Name }
-	return addition.Driver != "" && slices.ContainsFunc(m.run.Additions, func(earlier *history.Addition) bool {
+	return addition.Driver != "" && slices.ContainsFunc(addition.Steps, m.taken) && slices.ContainsFunc(m.run.Additions, func(earlier *history.Addition) bool {
 		return earlier.Driver == addition.Driver && earlier.Attempt != addition.Attempt && earlier.Refused == "" &&
 			slices.EqualFunc(earlier.Steps, addition.Steps, sameName)
 	})
 }
 
-func (m *Machine) checkAddition(steps []flow.Step) error {
+func (m *Machine) taken(step flow.Step) bool {
+	_, taken := m.top.positions[step.Name]
+	return taken
+}
+
+// checkAddition returns the edges that steps would have at the end of the run's list.
+// Its cost does not grow with that list, unless it refuses them.
+func (m *Machine) checkAddition(steps []flow.Step) ([]flow.Edges, error) {
 	switch top := m.top.node; {
 	case len(steps) == 0:
-		return errors.New("the list of steps is empty")
+		return nil, errors.New("the list of steps is empty")
 	case top.ended() || top.verdict != nil:
-		return errors.New("the run is ending")
+		return nil, errors.New("the run is ending")
 	}
-	for _, step := range steps {
-		if _, taken := m.top.positions[step.Name]; taken {
-			return fmt.Errorf("the run already has a step named %s; give each added step a name of its own", step.Name)
-		}
+	if at := slices.IndexFunc(steps, m.taken); at >= 0 {
+		return nil, fmt.Errorf("the run already has a step named %s; give each added step a name of its own", steps[at].Name)
 	}
 	extended := *m.run.Submission.Flow
-	extended.Steps = append(m.run.Definitions(), steps...)
-	return extended.Validate()
+	standIns, positions := m.standIns(steps)
+	extended.Steps = append(standIns, steps...)
+	edges := flow.Graph(extended.Steps)[len(standIns):]
+	if len(m.top.steps)+len(steps) > flow.MaxSteps || extended.Validate() != nil {
+		// The whole flow gives the better message: it knows every name.
+		extended.Steps = slices.Concat(m.top.steps, steps)
+		if err := extended.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	for i := range steps {
+		positions = append(positions, len(m.top.steps)+i)
+	}
+	for _, e := range edges {
+		for _, list := range [][]int{e.Follows, e.Needs} {
+			for i := range list {
+				list[i] = positions[list[i]]
+			}
+		}
+	}
+	return edges, nil
+}
+
+// standIns returns a bare step for each of the run's that some new ones name, and its position.
+func (m *Machine) standIns(steps []flow.Step) (standIns []flow.Step, positions []int) {
+	for i := range steps {
+		for _, name := range slices.Concat(steps[i].Needs, steps[i].Uses().Steps) {
+			if position, found := m.top.positions[name]; found {
+				positions = append(positions, position)
+			}
+		}
+	}
+	slices.Sort(positions)
+	positions = slices.Compact(positions)
+	for _, position := range positions {
+		standIns = append(standIns, flow.Step{Name: m.top.steps[position].Name, Run: flow.Command{Shell: "true"}})
+	}
+	return standIns, positions
 }
 
 func (m *Machine) endWaits() {
-	before := m.waits
-	m.waits = nil
-	for _, w := range before {
-		unfinished := func(i int) bool { return !m.top.outcomes[i].State.Ended() }
-		if m.byAttempt[w.flight.id] != nil && slices.ContainsFunc(w.positions, unfinished) {
-			m.waits = append(m.waits, w)
+	m.waiting = slices.DeleteFunc(m.waiting, func(f *flight) bool {
+		for len(f.awaits) > 0 && m.top.outcomes[f.awaits[0]].State.Ended() {
+			f.awaits = f.awaits[1:]
 		}
-	}
-	for _, w := range before {
-		if m.byAttempt[w.flight.id] != nil {
-			w.flight.yield(slices.ContainsFunc(m.waits, func(other wait) bool { return other.flight == w.flight }))
-		}
-	}
+		landed := m.byAttempt[f.id] == nil
+		f.yield(landed || len(f.awaits) > 0)
+		return landed || !f.yielded
+	})
 }
 
 // Yielded returns the ids of the attempts on fleets that hold no slot for now.
 func (m *Machine) Yielded() []string {
 	var ids []string
-	for _, w := range m.waits {
-		if w.flight.lane.fleet() {
-			ids = append(ids, w.flight.id.ID())
+	for _, f := range m.waiting {
+		if f.lane.fleet() {
+			ids = append(ids, f.id.ID())
 		}
 	}
 	return ids

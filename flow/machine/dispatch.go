@@ -17,6 +17,13 @@ type pool struct {
 	share, owed     float64
 }
 
+func (m *Machine) pool(name string) *pool {
+	if m.pools[name] == nil {
+		m.pools[name] = &pool{Pool: m.run.Submission.Flow.Bootstrap.Pools[name]}
+	}
+	return m.pools[name]
+}
+
 func (p *pool) full() bool { return p.Max > 0 && p.running >= p.Max }
 
 func (p *pool) standing() scheduler.Standing {
@@ -34,7 +41,6 @@ func (m *Machine) dispatch() {
 				break
 			}
 			m.launch(j, j.take(), l)
-			m.pools[j.Pool].running++
 		}
 	}
 }
@@ -42,22 +48,21 @@ func (m *Machine) dispatch() {
 // divide counts each pool's tasks and works out its share.
 func (m *Machine) divide() {
 	for _, p := range m.pools {
-		p.running, p.demand = 0, 0
+		p.demand = 0
 	}
-	wanted := map[*lane]bool{}
+	for _, l := range m.lanes {
+		l.wanted = false
+	}
 	for _, j := range m.jobs {
-		p := m.pools[j.Pool]
-		if p == nil {
-			p = &pool{Pool: m.run.Submission.Flow.Bootstrap.Pools[j.Pool]}
-			m.pools[j.Pool] = p
-		}
-		p.running += j.running
-		p.demand += j.running + j.readyCount
-		wanted[m.lane(j.leaf.lane)] = true
+		j.pool.demand += j.running + j.readyCount
+		j.home.wanted = true
 	}
 	slots := 0
-	for l := range wanted {
-		if slots += m.limit(l); m.assists(l) && !wanted[m.lane(Here)] {
+	for _, l := range m.lanes {
+		if !l.wanted {
+			continue
+		}
+		if slots += m.limit(l); m.assists(l) && !m.lane(Here).wanted {
 			slots += m.settings.Slots
 		}
 	}
@@ -84,24 +89,16 @@ func (m *Machine) accrue(elapsed time.Duration) {
 // pick chooses the job that gets a lane's next slot.
 func (m *Machine) pick(l *lane) *job {
 	fair := m.run.Submission.Flow.Bootstrap.Scheduler == flow.Fair
-	// The items of one step count as one job, or many would crowd out the rest.
-	var running map[int]int
-	if fair {
-		running = map[int]int{}
-		for _, j := range m.jobs {
-			running[j.age()] += j.running
-		}
-	}
 	var best *job
 	for _, j := range m.jobs {
-		takes := j.leaf.lane == l.name || l.name == Here && m.assists(m.lane(j.leaf.lane))
 		switch {
-		case j.readyCount == 0 || !takes || m.pools[j.Pool].full():
+		case j.readyCount == 0 || j.pool.full():
+		case j.home != l && (l.name != Here || !m.assists(j.home)):
 		case !fair:
 			return j
 		case best == nil,
-			j.Pool == best.Pool && running[j.age()] < running[best.age()],
-			j.Pool != best.Pool && scheduler.Compare(m.pools[j.Pool].standing(), m.pools[best.Pool].standing()) < 0:
+			j.pool == best.pool && j.turn.before(best.turn),
+			j.pool != best.pool && scheduler.Compare(j.pool.standing(), best.pool.standing()) < 0:
 			best = j
 		}
 	}

@@ -16,7 +16,7 @@ const itemLabel = 80
 // batch is an outermost step with `each`. Its items are as old as it is, and
 // only a few more of them are open than the slots can take.
 type batch struct {
-	age int
+	turn
 	// backlog counts the nodes inside that are open but have run nothing yet.
 	backlog int
 	// held holds the steps that wait for the backlog to shrink.
@@ -56,6 +56,7 @@ type each struct {
 	results   []itemResult
 	counters  flow.Counters
 	cancelled string
+	starved   bool
 }
 
 type itemResult struct {
@@ -75,7 +76,7 @@ func (m *Machine) startEach(n *node) error {
 		e.condition = n.step.If
 	}
 	if n.body = e; n.batch == nil {
-		n.batch = &batch{age: n.age}
+		n.batch = &batch{turn: turn{age: n.age}}
 	}
 	switch listed := m.run.Step(n.path).Listed; {
 	case source.Range != "":
@@ -133,7 +134,9 @@ func (e *each) advance() {
 	if e.listing && n.verdict == nil {
 		return
 	}
-	for len(e.results) < e.count && !n.halted && e.hasRoom() {
+	// What an earlier coordinator started is accounted for, even after a failure.
+	opened := len(e.m.run.Step(n.path).Steps)
+	for len(e.results) < e.count && (!n.halted || len(e.results) < opened) && e.hasRoom() {
 		e.start()
 	}
 	if len(n.children) == 0 {
@@ -160,8 +163,12 @@ func (e *each) start() {
 	e.results = append(e.results, itemResult{})
 	n := e.node.child(i, history.ItemPath(e.node.path, i+1), &e.body)
 	n.scope.Item, n.scope.EachIndex = e.item(i), i+1
-	if !e.m.recall(n) && e.m.admit(n, e.condition) {
-		e.m.begin(n, history.Start{Item: fmt.Sprintf("%.*s", itemLabel, n.scope.Item.String())})
+	switch start := (history.Start{Item: fmt.Sprintf("%.*s", itemLabel, n.scope.Item.String())}); {
+	case e.m.recall(n), e.m.takeUp(n, start):
+	case e.node.halted:
+		e.m.end(n, cancelled("an earlier step failed"))
+	case e.m.admit(n, e.condition):
+		e.m.begin(n, start)
 	}
 }
 
@@ -169,6 +176,7 @@ func (e *each) collect(child *node) {
 	outcome := child.outcome
 	e.results[child.position] = itemResult{ran: !outcome.Withheld, output: outcome.Output, values: outcome.Values}
 	e.counters.Merge(outcome.Counters)
+	e.starved = e.starved || outcome.Starved
 	if outcome.State == flow.Cancelled {
 		e.cancelled = outcome.Reason
 	}
@@ -184,6 +192,10 @@ func (e *each) outcome() history.Outcome {
 		return cancelled("an earlier step failed")
 	}
 	ran := slices.DeleteFunc(e.results, func(r itemResult) bool { return !r.ran })
+	// A list that is short for want of input must not pass for the whole.
+	if len(ran) < e.count && (e.starved || len(ran) == 0 && e.node.feed.withheld.name != "") {
+		return history.Outcome{State: flow.Succeeded, Counters: e.counters, Withheld: true, Starved: e.starved}
+	}
 	var outputs []flow.Value
 	values := map[string]flow.Value{}
 	for _, result := range ran {
@@ -196,7 +208,7 @@ func (e *each) outcome() history.Outcome {
 			}
 		}
 	}
-	return history.Outcome{State: flow.Succeeded, Output: expr.List(outputs...), Values: values, Counters: e.counters}
+	return history.Outcome{State: flow.Succeeded, Output: expr.List(outputs...), Values: values, Counters: e.counters, Starved: e.starved}
 }
 
 // gather lists one value of every item. An item that did not set it keeps its place with empty text.

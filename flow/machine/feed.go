@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
 )
 
 // feed is what a step reads.
@@ -17,8 +18,21 @@ type feed struct {
 	named bool
 	// listed says that a step before this one gave a list of outputs, which may be empty.
 	listed bool
-	// withheld names a step before this one that gave no output.
-	withheld string
+	// withheld is a step before this one that gave no output.
+	withheld want
+}
+
+// want names a step that gave no results. The zero value names none.
+type want struct {
+	name string
+	// failed says that a failure is to blame, so that a retry may cure it.
+	failed bool
+}
+
+func (w *want) note(name string, outcome history.Outcome) {
+	if outcome.Withheld && !w.failed {
+		*w = want{name: name, failed: outcome.Starved || outcome.State == flow.Failed || outcome.State == flow.Cancelled}
+	}
 }
 
 // inputsOf returns the folders of a step's output.

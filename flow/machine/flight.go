@@ -31,7 +31,9 @@ type flight struct {
 	started, heard time.Time
 	worker         string
 	lease          time.Duration
-	// yielded says that the attempt waits for steps it added, and holds no slot.
+	// awaits holds the top-level steps that the attempt added and waits for. Meanwhile
+	// it has yielded, and holds no slot.
+	awaits  []int
 	yielded bool
 	stopped bool
 }
@@ -40,6 +42,7 @@ func (m *Machine) launch(j *job, ref task.Ref, l *lane) {
 	t := j.triesOf(ref)
 	id := task.Attempt{Job: j.ID, Ref: ref, Kind: task.KindOf(j.Outline.Stages[ref.Stage], ref.Stage), Number: m.attemptNumber(t)}
 	f := &flight{id: id, job: j, lane: l, order: m.next(), sent: m.now}
+	j.turn.served = f.order
 	t.attempts++
 	t.flying++
 	m.flights, m.byAttempt[id] = append(m.flights, f), f
@@ -62,6 +65,8 @@ func (f *flight) count(change int) {
 func (f *flight) occupy(change int) {
 	f.lane.used += change
 	f.job.running += change
+	f.job.turn.running += change
+	f.job.pool.running += change
 }
 
 func (f *flight) yield(yielded bool) {
@@ -141,6 +146,7 @@ func (Tick) apply(m *Machine) {
 	m.expireLeases()
 	for _, l := range m.sortedLanes() {
 		if l.fleet() {
+			m.reclaim(l)
 			m.reissueVanished(l)
 			m.speculate(l)
 		}
@@ -168,6 +174,19 @@ func (m *Machine) expireLeases() {
 			Message: fmt.Sprintf("its worker was silent for %s", f.lease),
 			Hint:    "if this task keeps taking its worker down, it may be using up the machine's memory",
 		}})
+	}
+}
+
+// reclaim takes back the tasks that wait on a fleet with no workers left, if this machine can run them.
+func (m *Machine) reclaim(l *lane) {
+	if m.limit(l) > 0 {
+		return
+	}
+	for _, f := range slices.Clone(m.flights) {
+		if f.lane == l && f.heard.IsZero() {
+			m.stopFlights(func(other *flight) bool { return other == f })
+			m.requeue(f.job, f.id.Ref, 0)
+		}
 	}
 }
 
@@ -214,13 +233,12 @@ func (m *Machine) speculate(l *lane) {
 			return
 		}
 		if f.lane != l || f.stopped || f.heard.IsZero() || !j.Outline.Speculate || j.wins == 0 || j.readyCount > 0 ||
-			j.triesOf(f.id.Ref).flying > 1 || m.pools[j.Pool].full() {
+			j.triesOf(f.id.Ref).flying > 1 || j.pool.full() {
 			continue
 		}
 		mean := j.took / time.Duration(j.wins)
 		if m.now.Sub(cmp.Or(f.started, f.heard)) > max(stragglerFactor*mean, mean+stragglerMargin) {
 			m.launch(j, f.id.Ref, l)
-			m.pools[j.Pool].running++
 			room--
 		}
 	}

@@ -28,7 +28,9 @@ func (m *Machine) escalate(n *node) {
 
 // haltInside keeps anything new from starting inside a node, apart from handlers.
 func (m *Machine) haltInside(n *node, terminate bool, outcome history.Outcome) {
-	n.halted = true
+	if n.halted = true; terminate {
+		n.terminated = &outcome
+	}
 	m.wake(n)
 	for _, child := range slices.Clone(n.children) {
 		switch _, isLeaf := child.body.(*leaf); {
@@ -48,13 +50,18 @@ func (m *Machine) stop(n *node, verdict history.Outcome) {
 	}
 	n.verdict, n.halted = &verdict, true
 	for _, child := range slices.Clone(n.children) {
-		m.stop(child, cancelled(cmp.Or(verdict.Reason, n.path+" failed")))
+		m.stop(child, cancelledWith(n))
 	}
 	if n.body == nil && !n.publication.committing() {
 		m.end(n, verdict)
 		return
 	}
 	m.wake(n)
+}
+
+// cancelledWith is the outcome of what is inside a node that has a verdict.
+func cancelledWith(n *node) history.Outcome {
+	return cancelled(cmp.Or(n.verdict.Reason, cmp.Or(n.path, "the run")+" failed"))
 }
 
 func (e Cancel) apply(m *Machine) { m.stop(m.top.node, cancelled(e.Reason)) }

@@ -17,6 +17,9 @@ const attemptsPerEpoch = 1000
 type job struct {
 	*history.Job
 	leaf *leaf
+	home *lane
+	pool *pool
+	turn *turn
 	// stage is the one whose tasks may run.
 	stage int
 	// cursor is the first task of the stage that has not been sent.
@@ -51,23 +54,32 @@ type tries struct {
 }
 
 func (m *Machine) newJob(l *leaf, recorded *history.Job) *job {
-	j := &job{Job: recorded, leaf: l, tasks: map[task.Ref]*tries{}}
+	j := &job{Job: recorded, leaf: l, home: m.lane(l.lane), pool: m.pool(recorded.Pool), turn: &turn{age: l.node.age}, tasks: map[task.Ref]*tries{}}
+	if batch := l.node.batch; batch != nil {
+		j.turn = &batch.turn
+	}
 	j.rewind()
 	m.enlist(j)
 	return j
 }
 
-// age orders jobs for the scheduler: items are as old as their step.
-func (j *job) age() int {
-	if batch := j.leaf.node.batch; batch != nil {
-		return batch.age
-	}
-	return j.leaf.node.age
+// turn is what the scheduler treats as one job. The items of a step share one, or
+// many would crowd out the rest.
+type turn struct {
+	age, running int
+	// served is when, in the machine's order, it last got a slot.
+	served int
+}
+
+// before reports whether a fair scheduler serves t first. Taking turns keeps the
+// youngest from starving where there are more jobs than slots.
+func (t *turn) before(other *turn) bool {
+	return cmp.Or(cmp.Compare(t.running, other.running), cmp.Compare(t.served, other.served)) < 0
 }
 
 func (m *Machine) enlist(j *job) {
 	at, _ := slices.BinarySearchFunc(m.jobs, j, func(a, b *job) int {
-		return cmp.Or(cmp.Compare(a.age(), b.age()), cmp.Compare(a.leaf.node.age, b.leaf.node.age))
+		return cmp.Or(cmp.Compare(a.turn.age, b.turn.age), cmp.Compare(a.leaf.node.age, b.leaf.node.age))
 	})
 	m.jobs = slices.Insert(m.jobs, at, j)
 }
@@ -147,6 +159,21 @@ func (j *job) winners() iter.Seq2[task.Ref, *task.Output] {
 			}
 		}
 	}
+}
+
+// writersOf returns the finished tasks that wrote any of the named parts.
+func (j *job) writersOf(names []string) (refs []task.Ref) {
+	names = slices.Sorted(slices.Values(names))
+	named := func(part task.Part) bool {
+		_, found := slices.BinarySearch(names, part.Name)
+		return found
+	}
+	for ref, output := range j.winners() {
+		if slices.ContainsFunc(output.Parts, named) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
 // drop has tasks run again, and with them every later stage: a program need not

@@ -57,8 +57,9 @@ func (m *Machine) sortedLanes() []*lane {
 	return slices.SortedFunc(maps.Values(m.lanes), func(a, b *lane) int { return cmp.Compare(a.name, b.name) })
 }
 
-func (m *Machine) laneOf(step *flow.Step) string {
-	switch submission := &m.run.Submission; {
+// LaneOf says where a step's tasks run: Here, on the Cluster, or on the fleet of that name.
+func LaneOf(submission *history.Submission, step *flow.Step) string {
+	switch {
 	case submission.Engine == history.Local:
 		return Here
 	case submission.Engine == history.EMR && step.Run.IsZero():

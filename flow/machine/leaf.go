@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jobflow/jobflow/flow"
@@ -32,9 +30,9 @@ func (m *Machine) startLeaf(n *node) error {
 		return err
 	}
 	step.Input, step.Exclude, step.RequireSuccess, step.Wait = nil, nil, false, 0
-	if f := n.feed; step.MapReduce != nil || f.named || mentions(step.Run, "JOBFLOW_INPUT") {
-		if f.withheld != "" {
-			m.end(n, skipped("it reads the output of "+f.withheld+", which has none"))
+	if f := n.feed; step.MapReduce != nil || f.named || step.Run.Mentions("JOBFLOW_INPUT") {
+		if f.withheld.name != "" {
+			m.end(n, starved("output", f.withheld))
 			return nil
 		}
 		if len(f.inputs) == 0 && !f.named && !f.listed {
@@ -48,10 +46,10 @@ func (m *Machine) startLeaf(n *node) error {
 	}
 	own := step.Resources
 	step.Resources = n.resources
-	step.Env = m.environment(n)
+	step.Env = Environment(&n.scope, n.path, n.resources.Env)
 	step.Pool, step.Fleet, step.Attempts = cmp.Or(n.pool, flow.DefaultPool), n.fleet, n.attempts
 
-	l := &leaf{m: m, node: n, step: step, lane: m.laneOf(&step)}
+	l := &leaf{m: m, node: n, step: step, lane: LaneOf(&m.run.Submission, &step)}
 	n.body = l
 	m.markUnstarted(n)
 	preparation := Preparation{Path: n.path, Step: step, Lane: l.lane}
@@ -70,18 +68,12 @@ func (m *Machine) startLeaf(n *node) error {
 	return nil
 }
 
-func mentions(command flow.Command, variable string) bool {
-	return strings.Contains(command.Shell, variable) ||
-		slices.ContainsFunc(command.Args, func(arg string) bool { return strings.Contains(arg, variable) })
-}
-
-// environment returns the variables that the flow and jobflow give a step.
-func (m *Machine) environment(n *node) map[string]string {
-	scope := &n.scope
+// Environment returns the variables that jobflow gives the step at a path, and the flow's own over them.
+func Environment(scope *expr.Scope, path string, own map[string]string) map[string]string {
 	env := map[string]string{
 		"JOBFLOW_RUN_ID":   scope.RunID,
 		"JOBFLOW_RUN_TIME": scope.RunTime.UTC().Format(time.RFC3339),
-		"JOBFLOW_STEP":     n.path,
+		"JOBFLOW_STEP":     path,
 	}
 	for name, value := range scope.Params {
 		env[flow.ParamVariable(name)] = value
@@ -92,7 +84,7 @@ func (m *Machine) environment(n *node) map[string]string {
 	if scope.LoopIndex > 0 {
 		env["JOBFLOW_LOOP_INDEX"] = strconv.Itoa(scope.LoopIndex)
 	}
-	maps.Copy(env, n.resources.Env)
+	maps.Copy(env, own)
 	return env
 }
 
@@ -143,7 +135,7 @@ func (l *leaf) commit() {
 	for _, output := range l.job.winners() {
 		parts = append(parts, output.Parts...)
 	}
-	if len(parts) == 0 && l.step.Output == "" && l.step.MapReduce == nil && !mentions(l.step.Run, "JOBFLOW_OUTPUT") {
+	if len(parts) == 0 && l.step.Output == "" && l.step.MapReduce == nil && !l.step.Run.Mentions("JOBFLOW_OUTPUT") {
 		l.succeed(flow.Value{})
 		return
 	}
@@ -156,14 +148,9 @@ func (l *leaf) commit() {
 
 func (l *leaf) committed(ev Committed) {
 	l.committing = false
+	refs := l.job.writersOf(ev.Missing)
 	switch {
-	case len(ev.Missing) > 0 && l.job.remakes < maxLosses:
-		var refs []task.Ref
-		for ref, output := range l.job.winners() {
-			if slices.ContainsFunc(output.Parts, func(p task.Part) bool { return slices.Contains(ev.Missing, p.Name) }) {
-				refs = append(refs, ref)
-			}
-		}
+	case len(refs) > 0 && l.job.remakes < maxLosses:
 		l.job.remakes++
 		l.m.enlist(l.job)
 		l.m.drop(l.job, refs)

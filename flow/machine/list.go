@@ -19,14 +19,22 @@ type analysis struct {
 }
 
 func analyse(steps []flow.Step) *analysis {
-	a := &analysis{steps: steps, positions: map[string]int{}, edges: flow.Graph(steps), dependents: make([][]int, len(steps))}
-	for i, step := range steps {
-		a.positions[step.Name] = i
+	a := &analysis{positions: map[string]int{}}
+	a.append(steps, flow.Graph(steps))
+	return a
+}
+
+// append adds steps, whose edges give positions in the whole list.
+func (a *analysis) append(steps []flow.Step, edges []flow.Edges) {
+	first := len(a.steps)
+	a.steps, a.edges = append(a.steps, steps...), append(a.edges, edges...)
+	a.dependents = append(a.dependents, make([][]int, len(steps))...)
+	for i := first; i < len(a.steps); i++ {
+		a.positions[a.steps[i].Name] = i
 		for _, need := range a.edges[i].Needs {
 			a.dependents[need] = append(a.dependents[need], i)
 		}
 	}
-	return a
 }
 
 // list runs the steps of a flow or group, each when those it needs have ended.
@@ -55,14 +63,14 @@ func (m *Machine) startGroup(n *node) error {
 }
 
 func (m *Machine) newList(n *node, a *analysis) *list {
-	l := &list{m: m, node: n}
-	l.extend(a)
+	l := &list{analysis: a, m: m, node: n}
+	l.extend()
 	return l
 }
 
-// extend takes an analysis that begins with the steps that the list has already.
-func (l *list) extend(a *analysis) {
-	l.analysis = a
+// extend takes in the steps that its analysis has gained.
+func (l *list) extend() {
+	a := l.analysis
 	for i := len(l.outcomes); i < len(a.steps); i++ {
 		l.outcomes = append(l.outcomes, history.Outcome{})
 		l.left++
@@ -125,12 +133,13 @@ func (l *list) start(i int) {
 	switch withheld := l.withheldFrom(step); {
 	case !l.selected(step):
 		m.end(n, m.leftOut(n))
+	case m.takeUp(n, history.Start{}):
 	case l.node.verdict != nil:
-		m.end(n, cancelled(cmp.Or(l.node.verdict.Reason, "the steps around it failed")))
+		m.end(n, cancelledWith(l.node))
 	case l.node.halted && !n.handler:
 		m.end(n, cancelled("an earlier step failed"))
-	case withheld != "" && !n.handler:
-		m.end(n, skipped("it reads the results of "+withheld+", which has none"))
+	case withheld.name != "" && !n.handler:
+		m.end(n, starved("results", withheld))
 	case m.admit(n, condition):
 		m.begin(n, history.Start{})
 	}
@@ -175,26 +184,23 @@ func exprStep(outcome history.Outcome, seen flow.Counters) expr.Step {
 }
 
 // withheldFrom names a step that gave no results although this one's own keys read them.
-func (l *list) withheldFrom(step *flow.Step) string {
+func (l *list) withheldFrom(step *flow.Step) (w want) {
 	own := *step
 	own.Steps = nil
 	if own.Loop != nil {
 		own.Loop = &flow.Loop{From: own.Loop.From}
 	}
 	for _, name := range own.Uses().Outputs {
-		if outcome, _ := l.find(name); outcome.Withheld {
-			return name
-		}
+		outcome, _ := l.find(name)
+		w.note(name, outcome)
 	}
-	return ""
+	return w
 }
 
 func (l *list) feedFrom(follows []int) feed {
 	var f feed
 	for _, i := range follows {
-		if l.outcomes[i].Withheld {
-			f.withheld = l.steps[i].Name
-		}
+		f.withheld.note(l.steps[i].Name, l.outcomes[i])
 		_, isList := l.outcomes[i].Output.Items()
 		f.listed = f.listed || isList
 		f.inputs = append(f.inputs, inputsOf(l.outcomes[i].Output)...)
@@ -209,6 +215,7 @@ func (l *list) outcome() history.Outcome {
 	for _, member := range l.outcomes {
 		outcome.Counters.Merge(member.Counters)
 		maps.Copy(outcome.Values, member.Values)
+		outcome.Starved = outcome.Starved || member.Starved
 		if member.State == flow.Cancelled {
 			outcome.State, outcome.Reason, outcome.Withheld = flow.Cancelled, member.Reason, true
 		}

@@ -18,8 +18,9 @@ type loop struct {
 	rounds         int
 	previous       string
 	// last is the latest round, once it has ended.
-	last *node
-	seen flow.Counters
+	last    *node
+	seen    flow.Counters
+	starved bool
 }
 
 func (m *Machine) startLoop(n *node) (err error) {
@@ -38,6 +39,7 @@ func (m *Machine) startLoop(n *node) (err error) {
 func (l *loop) advance() {
 	for len(l.node.children) == 0 {
 		if outcome, over := l.judge(); over {
+			outcome.Starved = l.starved
 			l.m.conclude(l.node, outcome)
 			return
 		}
@@ -68,7 +70,8 @@ func (l *loop) judge() (outcome history.Outcome, over bool) {
 			return history.Outcome{State: flow.Failed, Error: failure, Counters: outcome.Counters, Values: outcome.Values}, true
 		}
 	}
-	return cancelled("an earlier step failed"), l.node.halted
+	next := l.m.run.Step(history.RoundPath(l.node.path, l.rounds+1))
+	return cancelled("an earlier step failed"), l.node.halted && (next == nil || !next.State.Ended() && !next.Underway)
 }
 
 func (l *loop) untilHolds() (bool, error) {
@@ -102,15 +105,18 @@ func (l *loop) start() {
 	l.rounds++
 	n.seen = l.seen
 	n.scope.LoopIndex, n.scope.LoopPrevious = l.rounds, l.previous
-	if !l.m.recall(n) {
+	if !l.m.recall(n) && !l.m.takeUp(n, history.Start{}) {
 		l.m.begin(n, history.Start{})
 	}
 }
 
 func (l *loop) collect(round *node) {
 	l.seen.Merge(round.outcome.Counters)
+	l.starved = l.starved || round.outcome.Starved
+	// A retry goes back into a round that was not done in full, and needs what that read.
+	whole := round.outcome.State == flow.Succeeded && l.node.failure == nil && !l.starved
 	// A round that made no output leaves the one before it as loop.previous.
-	if delivers(round.outcome) && !round.outcome.Output.IsZero() {
+	if whole && !round.outcome.Output.IsZero() {
 		stale := len(l.node.scratch) - len(round.scratch)
 		l.m.effects.Free = append(l.m.effects.Free, l.node.scratch[:stale]...)
 		l.node.scratch = round.scratch

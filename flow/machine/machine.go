@@ -40,7 +40,8 @@ type Machine struct {
 	analyses map[*flow.Step]*analysis
 	// writers holds the path of the step that writes each named output.
 	writers map[string]string
-	waits   []wait
+	// waiting holds the attempts that have yielded their slots.
+	waiting []*flight
 
 	// jobs holds the jobs that have tasks left, oldest first.
 	jobs      []*job

@@ -32,6 +32,8 @@ type node struct {
 	// failure is the first failure inside the node; halted stops new starts there.
 	failure *task.Failure
 	halted  bool
+	// terminated is how the jobs inside end, once a failure has stopped running ones too.
+	terminated *history.Outcome
 	// verdict is an outcome imposed from outside, which holds once the work has stopped.
 	verdict *history.Outcome
 
@@ -86,10 +88,42 @@ func skipped(reason string) history.Outcome {
 // recall ends a node with the outcome that an earlier coordinator recorded, if there is one.
 func (m *Machine) recall(n *node) bool {
 	past := m.run.Step(n.path)
-	if past == nil || !past.Settled() {
+	if past == nil || !past.State.Ended() {
 		return false
 	}
 	m.deliver(n, past.Outcome)
+	return true
+}
+
+// starved is the outcome of a step that reads what another did not give.
+func starved(what string, source want) history.Outcome {
+	outcome := skipped("it reads the " + what + " of " + source.name + ", which has none")
+	outcome.Starved = source.failed
+	return outcome
+}
+
+func (m *Machine) underway(path string) bool {
+	past := m.run.Step(path)
+	return past != nil && past.Underway
+}
+
+// takeUp begins a node that an earlier coordinator left under way, as halted as it
+// would be by now had it been open all along. So a begun commit always rolls forward.
+func (m *Machine) takeUp(n *node, start history.Start) bool {
+	if !m.underway(n.path) {
+		return false
+	}
+	parent := n.parent
+	if !n.handler {
+		n.halted, n.terminated = parent.halted, parent.terminated
+	}
+	if parent.verdict != nil {
+		verdict := cancelledWith(parent)
+		n.verdict, n.halted = &verdict, true
+	} else if n.step.Each == nil && n.step.Loop == nil && n.step.Steps == nil {
+		n.verdict = n.terminated
+	}
+	m.begin(n, start)
 	return true
 }
 

@@ -67,7 +67,8 @@ func (m *Machine) checkPublication(n *node) {
 		return
 	}
 	n.publication = &publication{output: output, ifExists: ifExists}
-	if m.run.Step(n.path).Committing != nil {
+	// An earlier coordinator has checked the output, and may have begun to change it.
+	if m.underway(n.path) {
 		m.unfold(n)
 		return
 	}

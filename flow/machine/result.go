@@ -33,6 +33,9 @@ func (ev Reported) apply(m *Machine) {
 }
 
 func (m *Machine) receive(result task.Result) {
+	if result.Output == nil && result.Failure == nil {
+		result.Failure = &task.Failure{Class: task.Transient, Message: "its worker reported neither an output nor a failure"}
+	}
 	f := m.byAttempt[result.Attempt]
 	if f != nil {
 		m.land(f)
@@ -149,9 +152,12 @@ func (j *job) stillMissing(refs []task.Ref, f *flight) []task.Ref {
 // decline notes that a worker cannot run this flow, and reports whether none is left that might.
 func (m *Machine) decline(f *flight, worker string) bool {
 	f.lane.declined[worker] = true
-	home := m.lane(f.job.leaf.lane)
+	home := f.job.home
 	if !home.fleet() {
 		return true
+	} else if f.lane == home && !slices.Contains(home.offer.Workers, worker) {
+		// A census that lacks this worker may lack others.
+		return false
 	}
 	willing := slices.ContainsFunc(home.offer.Workers, func(w string) bool { return !home.declined[w] })
 	return !willing && !m.assists(home)

@@ -77,7 +77,10 @@ func flowChange(run *history.Run, edited *flow.Flow, params map[string]string) s
 // list compares the steps of a flow or group, and reports whether any of them is touched.
 func (c *comparison) list(group string, was, is []flow.Step, shared string) (changes []Change, touched bool) {
 	oldEdges, edges := flow.Graph(was), flow.Graph(is)
-	verdicts := map[int]bool{}
+	verdicts, oldPositions := map[int]bool{}, map[string]int{}
+	for i := range was {
+		oldPositions[was[i].Name] = i
+	}
 	var visit func(i int) bool
 	visit = func(i int) bool {
 		if verdict, done := verdicts[i]; done {
@@ -92,9 +95,9 @@ func (c *comparison) list(group string, was, is []flow.Step, shared string) (cha
 		}
 		var inner []Change
 		innerTouched := false
-		switch old := slices.IndexFunc(was, func(s flow.Step) bool { return s.Name == step.Name }); {
+		switch old, existed := oldPositions[step.Name]; {
 		case reason != "":
-		case old < 0 || !c.same(name, was[old], *step) || !slices.Equal(names(was, oldEdges[old].Follows), names(is, edges[i].Follows)):
+		case !existed || !c.same(name, was[old], *step) || !slices.Equal(names(was, oldEdges[old].Follows), names(is, edges[i].Follows)):
 			reason = "its definition has changed"
 		case step.Steps == nil:
 			reason = c.fileChange(name, step)
@@ -102,6 +105,9 @@ func (c *comparison) list(group string, was, is []flow.Step, shared string) (cha
 			// Earlier rounds' data is gone, so a loop starts over.
 			if inner, innerTouched = c.list(name, was[old].Steps, step.Steps, ""); innerTouched && step.Loop != nil {
 				inner, reason = nil, "a step inside the loop has changed"
+			} else if innerTouched && len(inner) == 0 && c.succeeded(name) {
+				// Nothing inside is stale, so only this opens the group again.
+				reason = "its list of steps has changed"
 			}
 		}
 		if changes = append(changes, inner...); reason != "" && c.ran[name] != nil {
@@ -114,6 +120,11 @@ func (c *comparison) list(group string, was, is []flow.Step, shared string) (cha
 		touched = visit(i) || touched
 	}
 	return changes, touched || !slices.EqualFunc(was, is, func(a, b flow.Step) bool { return a.Name == b.Name })
+}
+
+// succeeded reports whether a step, or any item of it, has.
+func (c *comparison) succeeded(name string) bool {
+	return slices.ContainsFunc(c.ran[name], func(s *history.Step) bool { return s.State == flow.Succeeded })
 }
 
 func names(steps []flow.Step, positions []int) []string {

@@ -9,7 +9,9 @@ import (
 // Mask hides secrets in text.
 type Mask struct {
 	replacer *strings.Replacer
-	longest  int
+	// lines holds what is hidden, longest first.
+	lines   []string
+	longest int
 }
 
 // NewMask returns a mask for the values of some secrets. Logs go line by line, so
@@ -32,7 +34,7 @@ func NewMask(secrets []string) *Mask {
 	for _, line := range lines {
 		pairs = append(pairs, line, "***")
 	}
-	return &Mask{replacer: strings.NewReplacer(pairs...), longest: len(lines[0])}
+	return &Mask{replacer: strings.NewReplacer(pairs...), lines: lines, longest: len(lines[0])}
 }
 
 // Apply returns text with every secret replaced.
@@ -41,4 +43,23 @@ func (m *Mask) Apply(text string) string {
 		return text
 	}
 	return m.replacer.Replace(text)
+}
+
+// safeCut returns how much of an unfinished line can be masked without knowing what follows.
+func (m *Mask) safeCut(text []byte) int {
+	if m.replacer == nil {
+		return len(text)
+	}
+	cut := 0
+	for cut < len(text)-m.longest {
+		step := 1
+		for _, line := range m.lines {
+			if text[cut] == line[0] && string(text[cut:cut+len(line)]) == line {
+				step = len(line)
+				break
+			}
+		}
+		cut += step
+	}
+	return cut
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
@@ -21,8 +22,8 @@ func Read(ctx context.Context, store infra.Reader, path string, from int64) (tex
 	_, err = fmt.Fscanf(bytes.NewReader(data), header, &format, &omitted)
 	if format > task.Format {
 		return nil, from, fmt.Errorf("%s: %w", path, &task.NewerFormatError{Format: format})
-	} else if err != nil {
-		return nil, from, fmt.Errorf("%s is not a log: %w", path, err)
+	} else if err != nil || omitted < 0 || omitted > math.MaxInt64/2 {
+		return nil, from, fmt.Errorf("%s is not a log", path)
 	}
 	_, body, _ := bytes.Cut(data, []byte("\n"))
 	first := int64(min(keepFirst, len(body)))

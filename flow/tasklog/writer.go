@@ -54,6 +54,8 @@ func New(ctx context.Context, store infra.Writer, path string, mask *Mask) *Log 
 // Stream returns a writer into the log that also copies its text to echo, if that is not nil.
 func (l *Log) Stream(echo io.Writer) io.Writer {
 	s := &stream{log: l, echo: echo}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.streams = append(l.streams, s)
 	return s
 }
@@ -69,12 +71,12 @@ func (s *stream) Write(p []byte) (int, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
 	s.partial = append(s.partial, p...)
-	end := bytes.LastIndexAny(s.partial, "\n\r") + 1
-	if len(s.partial)-end > longLine+s.log.mask.longest {
-		s.partial = []byte(s.log.mask.Apply(string(s.partial)))
-		end = max(0, len(s.partial)-s.log.mask.longest)
+	if last := bytes.LastIndexAny(p, "\n\r"); last >= 0 {
+		s.pass(len(s.partial) - len(p) + last + 1)
 	}
-	s.pass(end)
+	if len(s.partial) > longLine+s.log.mask.longest {
+		s.pass(s.log.mask.safeCut(s.partial))
+	}
 	return len(p), nil
 }
 

@@ -83,7 +83,7 @@ func stackSettingFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "policy", Usage: "also give workers the IAM policy `ARN`"},
 		&cli.StringSliceFlag{Name: "secret", Usage: "set the workers' `VARIABLE` from /NAME/VARIABLE in Parameter Store"},
 		&cli.StringFlag{Name: "bucket", Usage: "keep the root in `BUCKET`, new or existing", DefaultText: "NAME-ACCOUNT-REGION"},
-		&cli.StringFlag{Name: "vpc", Usage: "use the VPC `ID`, with --subnet", DefaultText: "the stack's own"},
+		&cli.StringFlag{Name: "vpc", Usage: "use the VPC `ID`, with --subnet", DefaultText: "the default VPC"},
 		&cli.StringSliceFlag{Name: "subnet", Usage: "start machines in the subnet `ID`"},
 		&cli.StringFlag{Name: "image", Usage: "start machines from `AMI`", DefaultText: "latest, of Amazon Linux 2023"},
 		&cli.StringFlag{Name: "binary", Usage: "give the machines `FILE`, a jobflow for Linux", DefaultText: "this one, or one built with Go"},
@@ -199,7 +199,7 @@ func stackRows(status client.StackStatus) [][]string {
 	add("writes", "s3://", settings.Bucket)
 	add("writes", "s3://", settings.Write...)
 	if emr := status.EMR; emr != nil {
-		add("emr", "", fmt.Sprintf("{service_role: %s, instance_role: %s, subnet: %s}", emr.ServiceRole, emr.InstanceRole, emr.Subnet))
+		add("emr", "", "service_role "+emr.ServiceRole, "instance_role "+emr.InstanceRole)
 	}
 	for _, machine := range status.Machines {
 		add("machine", "", strings.Join([]string{machine.ID, machine.Type, machine.Zone, machine.State}, " "))

@@ -175,6 +175,9 @@ func (f formation) failure(ctx context.Context, found *types.Stack) error {
 			}
 		}
 	}
+	if strings.Contains(cause, "default VPC") {
+		cause += ": give --vpc and --subnet"
+	}
 	return fmt.Errorf("the stack %s is %s: %s", f.name, found.StackStatus, cause)
 }
 

@@ -63,7 +63,7 @@ type Settings struct {
 	Policies []string `json:"policies,omitempty"`
 	// Secrets names the variables that workers take from Parameter Store.
 	Secrets []string `json:"secrets,omitempty"`
-	// VPC and Subnets are a network to use in place of the stack's own.
+	// VPC and Subnets are a network to use in place of the region's default one.
 	VPC     string   `json:"vpc,omitempty"`
 	Subnets []string `json:"subnets,omitempty"`
 	EMR     *bool    `json:"emr"`
@@ -143,7 +143,7 @@ func (s Settings) check() error {
 		problems = append(problems, fmt.Errorf("--idle-exit is %s: give at least 1s", s.IdleExit))
 	}
 	if (s.VPC == "") != (len(s.Subnets) == 0) {
-		problems = append(problems, errors.New("--vpc and --subnet go together: give both, or neither for a network of the stack's own"))
+		problems = append(problems, errors.New("--vpc and --subnet go together: give both, or neither for the default VPC"))
 	}
 	return errors.Join(problems...)
 }

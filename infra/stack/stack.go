@@ -41,7 +41,7 @@ type Status struct {
 type EMR struct {
 	ServiceRole  string `json:"service_role"`
 	InstanceRole string `json:"instance_role"`
-	Subnet       string `json:"subnet"`
+	Subnet       string `json:"subnet,omitempty"`
 }
 
 // Stack is a handle on one stack, which need not exist.

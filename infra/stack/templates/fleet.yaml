@@ -3,7 +3,9 @@
     Type: AWS::EC2::SecurityGroup
     Properties:
       GroupDescription: jobflow workers, which accept no inbound traffic
-      VpcId: {{or .VPC "{Ref: Network}"}}
+      {{- with .VPC}}
+      VpcId: {{.}}
+      {{- end}}
   Machine:
     Type: AWS::EC2::LaunchTemplate
     Properties:
@@ -12,7 +14,7 @@
         InstanceType: {{index .InstanceTypes 0}}
         IamInstanceProfile:
           Arn: {"Fn::GetAtt": [WorkerProfile, Arn]}
-        SecurityGroupIds: [{Ref: Firewall}]
+        SecurityGroupIds: [{"Fn::GetAtt": [Firewall, GroupId]}]
         InstanceInitiatedShutdownBehavior: terminate
         MetadataOptions: {HttpEndpoint: enabled, HttpTokens: required}
         BlockDeviceMappings:
@@ -24,16 +26,20 @@
   # A DesiredCapacity here would be applied again by every update.
   Group:
     Type: AWS::AutoScaling::AutoScalingGroup
-    {{- if not .VPC}}
-    DependsOn: [RouteOut, Subnet0Routes, Subnet1Routes]
-    {{- end}}
     Properties:
       AutoScalingGroupName: "{{.Group}}"
       MinSize: "0"
       MaxSize: "{{.MaxWorkers}}"
       # Only a machine knows whether it is busy, so the group never picks one to end.
       NewInstancesProtectedFromScaleIn: true
-      VPCZoneIdentifier: [{{range $i, $subnet := .Subnets}}{{if $i}}, {{end}}{{$subnet}}{{else}}{Ref: Subnet0}, {Ref: Subnet1}{{end}}]
+      {{- with .Subnets}}
+      VPCZoneIdentifier:
+        {{- range .}}
+        - {{.}}
+        {{- end}}
+      {{- else}}
+      AvailabilityZones: {"Fn::GetAZs": ""}
+      {{- end}}
       MixedInstancesPolicy:
         InstancesDistribution:
           OnDemandPercentageAboveBaseCapacity: {{if .UseSpot}}0{{else}}100{{end}}

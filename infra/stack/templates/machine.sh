@@ -7,7 +7,6 @@ home=${JOBFLOW_MACHINE_PREFIX:-}/var/lib/jobflow
 units=${JOBFLOW_MACHINE_PREFIX:-}/etc/systemd/system
 metadata=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254}
 log=$home/worker.log
-export AWS_RETRY_MODE=standard AWS_MAX_ATTEMPTS=10
 stopping='' worker=''
 
 ask() {

@@ -117,7 +117,7 @@
       ManagedPolicyArns:
         - Fn::Sub: "arn:${AWS::Partition}:iam::aws:policy/service-role/AmazonEMRServicePolicy_v2"
       Policies:
-        # The managed policy passes only EMR_EC2_DefaultRole.
+        # The managed policy passes only EMR_EC2_DefaultRole, and uses only networks that are tagged for it.
         - PolicyName: jobflow
           PolicyDocument:
             Version: "2012-10-17"
@@ -126,4 +126,13 @@
                 Action: ["iam:PassRole"]
                 Resource:
                   - Fn::GetAtt: [EMRInstanceRole, Arn]
+              - Effect: Allow
+                Action: ["ec2:RunInstances", "ec2:CreateFleet", "ec2:CreateNetworkInterface"]
+                Resource:
+                  - Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*"
+                  - Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*"
+              - Effect: Allow
+                Action: ["ec2:CreateSecurityGroup"]
+                Resource:
+                  - Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:*:vpc/{{or .VPC "*"}}"
 {{- end}}

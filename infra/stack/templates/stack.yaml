@@ -60,7 +60,6 @@ Resources:
       QueueName: "{{$name}}"
       MessageRetentionPeriod: 1209600
 {{- end}}
-{{- if not .VPC}}{{template "network" .}}{{end}}
 {{- template "fleet" .}}
 {{- template "workerRole" .}}
 {{- if .WithEMR}}{{template "emrRoles" .}}{{end}}
@@ -75,6 +74,8 @@ Outputs:
     Value: {Ref: EMRServiceRole}
   EMRInstanceRole:
     Value: {Ref: EMRProfile}
+  {{- with .Subnets}}
   EMRSubnet:
-    Value: {{if .VPC}}{{index .Subnets 0}}{{else}}{Ref: Subnet0}{{end}}
+    Value: {{index . 0}}
+  {{- end}}
 {{- end}}

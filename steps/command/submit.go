@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 
 	"github.com/jobflow/jobflow/bootstrap/staging"
@@ -43,6 +44,8 @@ func (k kind) prepareSubmission(ctx context.Context, attempt *steps.Attempt, spe
 	if classPath := steps.ClassPath(job.Artifacts, locate, process.Getenv(spec.Env, "HADOOP_CLASSPATH")); classPath != "" {
 		spec.Env = append(spec.Env, "HADOOP_CLASSPATH="+classPath)
 	}
+	// spark-submit passes on a Python application's standard error as standard output.
+	spec.LogStdout, spec.Chatter = job.Step.Spark != nil, regexp.MustCompile(`(?m)^[\d/-]+ [\d:,]+ INFO .*\n`)
 	spec.Name, spec.Command = tool, flow.Command{Args: append([]string{program}, args[1:]...)}
 	return nil
 }

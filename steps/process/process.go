@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -51,6 +52,8 @@ type Spec struct {
 	Log io.Writer
 	// LogStdout joins standard output to standard error, as 2>&1 does.
 	LogStdout bool
+	// Chatter, if set, matches log lines that would only hide the cause of a failure.
+	Chatter *regexp.Regexp
 	// Status takes the text of each status line. It may be nil.
 	Status func(text string)
 	// ReporterPrefix starts counter and status lines; empty means "reporter:".

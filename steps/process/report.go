@@ -147,7 +147,11 @@ func (r *report) log() {
 	if len(r.batch) == 0 {
 		return
 	}
-	if r.tail = append(r.tail, r.batch...); len(r.tail) > 4*tailBytes {
+	telling := r.batch
+	if r.spec.Chatter != nil {
+		telling = r.spec.Chatter.ReplaceAll(telling, nil)
+	}
+	if r.tail = append(r.tail, telling...); len(r.tail) > 4*tailBytes {
 		r.tail = append(r.tail[:0], r.tail[len(r.tail)-2*tailBytes:]...)
 	}
 	if r.spec.Log != nil && r.logged < maxLogged {

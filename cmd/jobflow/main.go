@@ -42,7 +42,7 @@ func newApp() *cli.App {
 			"Exit status: 0 succeeded, 1 the run failed, 2 refused before anything ran, 130 interrupted.",
 		Version: version(),
 		Commands: []*cli.Command{
-			runCommand(), streamingCommand(), initCommand(), validateCommand(),
+			runCommand(), streamingCommand(), initCommand(), validateCommand(), planCommand(),
 			listCommand(), statusCommand(), cancelCommand(), resumeCommand(), addStepsCommand(),
 			workerCommand(), workersCommand(), infraCommand(),
 			logsCommand(), replayCommand(), gcCommand(), schemaCommand(), completionCommand(), completeCommand(),

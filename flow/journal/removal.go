@@ -25,11 +25,16 @@ func RunIDs(ctx context.Context, store infra.Reader, root layout.Root) ([]string
 			return nil, err
 		} else if entry.Folder {
 			ids = append(ids, path.Base(entry.Path))
-		} else if id, marked := strings.CutSuffix(path.Base(entry.Path), removedSuffix); marked {
+		} else if id, marked := Removed(entry); marked {
 			removed[id] = true
 		}
 	}
 	return slices.DeleteFunc(ids, func(id string) bool { return removed[id] }), nil
+}
+
+// Removed returns the id of the run that an entry in a listing of the runs marks as removed, if it does.
+func Removed(entry infra.Object) (id string, marked bool) {
+	return strings.CutSuffix(path.Base(entry.Path), removedSuffix)
 }
 
 func removedError(run string) error {

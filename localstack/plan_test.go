@@ -1,0 +1,107 @@
+package localstack
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/journal"
+	"github.com/jobflow/jobflow/flow/layout"
+	"github.com/jobflow/jobflow/flow/plan"
+	"github.com/jobflow/jobflow/infra/local"
+)
+
+// plan returns a flow's plan, which must not have changed anything.
+func (s *site) plan(args ...string) *plan.Plan {
+	s.Helper()
+	s.proxy.Reset()
+	planned := decode[*plan.Plan](s.exits(0, append([]string{"plan", "--json"}, args...)...))
+	for _, request := range s.proxy.Log() {
+		reads := slices.ContainsFunc([]string{"Get", "Head", "List", "Receive"}, func(verb string) bool { return strings.HasPrefix(request.Operation, verb) })
+		if !reads && !strings.Contains(request.Key, ",worker,") {
+			s.Errorf("plan called %s on %s", request.Operation, request.Key)
+		}
+	}
+	return planned
+}
+
+// holdToEstimate runs a flow, and compares its requests with what was estimated before it ran. What
+// only the run can tell, its time and its loop's rounds, goes into the estimate as it turned out.
+func (s *site) holdToEstimate(args ...string) {
+	s.Helper()
+	rounds := 1
+	if slices.ContainsFunc(s.plan(args...).Steps, func(step plan.Step) bool { return step.Loop != nil }) {
+		for _, step := range s.local().run(args...).Steps {
+			rounds = max(rounds, step.Iterations)
+		}
+	}
+	estimate := s.plan(append([]string{"--rounds", strconv.Itoa(rounds)}, args...)...).Estimate
+	s.proxy.Reset()
+	run := s.run(args...)
+	counted := float64(len(s.proxy.Log()))
+	expected := estimate.Work.Total + estimate.PerMinute.Total*run.Ended.Sub(run.Started).Minutes()
+	s.Logf("estimated %.0f requests (%.0f for the work), and counted %.0f", expected, estimate.Work.Total, counted)
+	if math.Abs(expected-counted) > 0.25*counted {
+		s.Errorf("that is more than 25%% off: %+v against %v", estimate.Work, s.proxy.Counts())
+	}
+}
+
+// spellOutAddedSteps replaces a driver by the steps that it adds, which no plan can know.
+func (s *site) spellOutAddedSteps() {
+	root := s.TempDir()
+	run, _, err := journal.Load(s.Context(), local.NewStore(), layout.Root(root), s.with("JOBFLOW_ROOT="+root).run(exampleArgs...).ID)
+	s.check(err)
+	f := *run.Submission.Flow
+	f.Steps = nil
+	for _, addition := range run.Additions {
+		f.Steps = append(f.Steps, addition.Steps...)
+	}
+	text, err := f.YAML()
+	s.check(err)
+	s.write("flow.yaml", string(text))
+}
+
+func TestPlanEstimatesTheExamples(t *testing.T) {
+	forEachExample(t, func(s *site) {
+		if strings.Contains(s.read("drive.sh"), "add-steps") {
+			s.spellOutAddedSteps()
+		}
+		s.worker("--slots", "4")
+		s.holdToEstimate(exampleArgs...)
+	})
+}
+
+func TestPlanEstimatesAJobWithinS3(t *testing.T) {
+	s := newSite(t)
+	for i := range 12 {
+		var lines strings.Builder
+		for line := range 10_000 {
+			fmt.Fprintf(&lines, "%d-%d\tvalue\n", line, i)
+		}
+		s.write(fmt.Sprintf("s3://BUCKET/in/%d", i), lines.String())
+	}
+	s.write("flow.yaml", "steps: [{name: sort, input: s3://BUCKET/in, output: s3://BUCKET/out, reducer: identity, reducers: 4}]")
+	s.workers(2, "--slots", "2")
+	s.holdToEstimate("flow.yaml")
+}
+
+func TestPlanShowsEMRsRequests(t *testing.T) {
+	s := newSite(t)
+	s.write("in.txt", "a\n")
+	s.write("flow.yaml", `
+emr: {instances: 5}
+steps:
+  - {name: count, input: in.txt, output: s3://BUCKET/out, mapper: cat, reducer: sum}
+  - {name: again, reducer: sum}`)
+	planned := s.plan("flow.yaml", "--engine", "emr")
+	if emr := planned.EMR; planned.Engine != history.EMR || emr.RunJobFlow == nil || len(emr.AddJobFlowSteps) != 1 || !slices.Equal(emr.Later, []string{"again"}) {
+		t.Fatalf("got %+v", emr)
+	}
+	if args := strings.Join(planned.EMR.AddJobFlowSteps[0].Steps[0].HadoopJarStep.Args, " "); !strings.Contains(args, "-input "+s.root.Scratch("")) {
+		t.Errorf("the step does not read the uploaded input: %s", args)
+	}
+}

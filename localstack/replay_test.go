@@ -1,0 +1,51 @@
+package localstack
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jobflow/jobflow/flow/replay"
+)
+
+func TestABadLineOnAFleetIsFoundAndFixed(t *testing.T) {
+	s := newSite(t)
+	for i := range 50 {
+		s.write(fmt.Sprintf("s3://BUCKET/in/%02d", i), strings.Repeat("1\n", 9))
+	}
+	s.write("s3://BUCKET/in/31", "1\n1\noops\n1\n")
+	s.write("map.awk", `/oops/ { print "not a number" > "/dev/stderr"; exit 1 } { print "n\t" $1 }`)
+	s.write("flow.yaml", `
+files: [map.awk]
+steps:
+  - {name: first, run: echo ran >> first.log}
+  - {name: add, input: s3://BUCKET/in, output: s3://BUCKET/out, mapper: awk -f map.awk, reducer: sum, attempts: 1}`)
+	worker := s.worker("--slots", "2")
+	failed := s.exits(1, "run", "flow.yaml", "--json").run().Error.Task
+	worker.stop()
+	if log := s.exits(0, "logs", "last", "--task", failed).stdout(); log != "not a number\n" {
+		t.Errorf("the log is %q", log)
+	}
+
+	s.proxy.Reset()
+	found := decode[replay.Result](s.exits(1, "replay", "last", failed, "--bisect", "--json")).Finding
+	if found.File != s.bucket+"/in/31" || found.Line != 3 || found.Offset != 4 || found.Text != "oops" {
+		t.Errorf("found %+v", found)
+	}
+	s.write("map.awk", `!/oops/ { print "n\t" $1 }`)
+	s.exits(0, "replay", "last", failed, "--current-files")
+	for operation := range s.proxy.Counts() {
+		if operation != "GetObject" && operation != "HeadObject" && operation != "ListObjectsV2" {
+			t.Errorf("replay called %s", operation)
+		}
+	}
+
+	s.exits(0, "resume", "last", "--flow", "flow.yaml", "--slots", "2")
+	if sum := s.tree("s3://BUCKET/out")["part-00000"]; sum != "n\t444\n" || s.read("first.log") != "ran\n" {
+		t.Errorf("the sum is %q, and the first step's log %q", sum, s.read("first.log"))
+	}
+	s.exits(0, "gc", "--keep-runs", "0")
+	if left := len(s.objects(s.root.Join("staging"))); left > 0 || len(s.objects("s3://BUCKET/out")) != 2 {
+		t.Errorf("gc left %d staged objects, and the output %v", left, s.objects("s3://BUCKET/out"))
+	}
+}

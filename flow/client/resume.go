@@ -57,7 +57,7 @@ func (c *Client) Adopt(ctx context.Context, head Head, observer Observer) (*Hand
 	if !head.Abandoned {
 		return nil, fmt.Errorf("run %s is not abandoned", head.ID)
 	}
-	run, _, err := journal.Load(ctx, c.store, c.root, head.ID)
+	run, _, err := journal.Load(context.WithoutCancel(ctx), c.store, c.root, head.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -135,6 +135,7 @@ func (f *fleets) receive(queue infra.Queue) error {
 			if _, newer := errors.AsType[*task.NewerFormatError](err); newer {
 				c.Observer.Say("ignoring a worker's report: it is " + err.Error())
 			} else if err == nil {
+				f.hear(report.Worker)
 				reports = append(reports, report)
 			}
 			if receipts = append(receipts, message.Receipt); report.Inbox {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	quietSurveys = 120
 	quietStride  = 4
 	growInterval = 15 * time.Second
+	// unanswered is how long a fleet's workers may all be silent before the user is told. One that was killed stays listed for longer.
+	unanswered = 8 * time.Second
 	// UnseenSlots is what a job is planned for while its fleet has no workers yet.
 	UnseenSlots = 16
 )
@@ -37,20 +40,25 @@ type survey struct {
 	census fleet.Census
 	// demand is the run's now, and peak its highest since the last survey.
 	demand, peak map[string]int
+	// heard holds the workers that have reported since the last census.
+	heard map[string]bool
 }
 
 // standing is the run's notice on one fleet, and what it has said about that fleet.
 type standing struct {
-	board          fleet.Board
-	demand         int
-	posted, grown  time.Time
-	growing, empty bool
+	board         fleet.Board
+	demand        int
+	posted, grown time.Time
+	// answered is when the run last had no reason to wonder where the workers are.
+	answered time.Time
+	growing  bool
+	said     string
 }
 
 func newSurvey(c *coordinator) *survey {
 	s := &survey{
 		c: c, weight: c.run.Submission.Flow.Weight, taken: make(chan struct{}),
-		fleets: map[string]*standing{}, peak: map[string]int{},
+		fleets: map[string]*standing{}, peak: map[string]int{}, heard: map[string]bool{},
 	}
 	if c.Assist {
 		s.assisted = c.run.Submission.Fleet
@@ -65,6 +73,12 @@ func (s *survey) want(demand map[string]int) {
 	for name, tasks := range demand {
 		s.peak[name] = max(s.peak[name], tasks)
 	}
+}
+
+func (s *survey) hear(worker string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heard[worker] = true
 }
 
 // backlogged reports whether the run has work for all of a fleet's slots, and as much again.
@@ -126,7 +140,7 @@ func (s *survey) watch() error {
 func (s *survey) post(ctx context.Context, wanted map[string]int) error {
 	for name, demand := range wanted {
 		if s.fleets[name] == nil {
-			s.fleets[name] = &standing{board: fleet.Board{Store: s.c.Store, Root: s.c.Root}}
+			s.fleets[name] = &standing{board: fleet.Board{Store: s.c.Store, Root: s.c.Root}, answered: time.Now()}
 		}
 		f := s.fleets[name]
 		// Small moves of a large demand change nobody's share.
@@ -150,7 +164,8 @@ func (s *survey) look(ctx context.Context, wanted map[string]int) (contended boo
 		return false, err
 	}
 	s.mu.Lock()
-	s.census = census
+	heard := s.heard
+	s.census, s.heard = census, map[string]bool{}
 	s.mu.Unlock()
 	names := map[string]int{}
 	for _, worker := range census.Workers {
@@ -163,7 +178,11 @@ func (s *survey) look(ctx context.Context, wanted map[string]int) (contended boo
 	}
 	s.c.post(offers)
 	for name, demand := range wanted {
-		if offer := offers[name]; demand > 0 {
+		offer := offers[name]
+		if demand == 0 || offer.Contended || slices.ContainsFunc(offer.Workers, func(id string) bool { return heard[id] }) {
+			s.fleets[name].answered = time.Now()
+		}
+		if demand > 0 {
 			contended = contended || offer.Contended
 			s.supply(ctx, name, offer.Slots, offer.Demand)
 		}
@@ -171,7 +190,7 @@ func (s *survey) look(ctx context.Context, wanted map[string]int) (contended boo
 	return contended, nil
 }
 
-// supply grows a fleet that is short of slots, and tells the user of one that has none.
+// supply grows a fleet that is short of slots, and tells the user of one that seems to have none.
 func (s *survey) supply(ctx context.Context, name string, slots, demand int) {
 	f := s.fleets[name]
 	if demand > slots && time.Since(f.grown) >= growInterval {
@@ -181,10 +200,18 @@ func (s *survey) supply(ctx context.Context, name string, slots, demand int) {
 		}
 		f.grown = time.Now()
 	}
-	wasEmpty := f.empty
-	if f.empty = slots == 0 && name != s.assisted; f.empty && !wasEmpty {
-		s.c.Observer.Say(NoWorkers(s.c.Root, name, f.growing))
+	var news string
+	switch {
+	case name == s.assisted:
+	case slots == 0:
+		news, f.answered = NoWorkers(s.c.Root, name, f.growing), time.Now()
+	case time.Since(f.answered) > unanswered:
+		news = fmt.Sprintf("no worker of the fleet %s has answered for %s. If they are gone, start one: %s", name, unanswered, workerCommand(s.c.Root, name))
 	}
+	if news != "" && news != f.said {
+		s.c.Observer.Say(news)
+	}
+	f.said = news
 }
 
 // NoWorkers tells the user that a fleet is empty, and what to do about it.
@@ -192,11 +219,15 @@ func NoWorkers(root layout.Root, name string, growing bool) string {
 	if growing {
 		return fmt.Sprintf("the fleet %s has no live worker yet: its machines are starting, which takes a minute or two", name)
 	}
+	return fmt.Sprintf("the fleet %s has no live worker, so tasks wait. Start one: %s", name, workerCommand(root, name))
+}
+
+func workerCommand(root layout.Root, fleet string) string {
 	command := "jobflow worker --root " + string(root)
-	if name != layout.DefaultFleet {
-		command += " --fleet " + name
+	if fleet != layout.DefaultFleet {
+		command += " --fleet " + fleet
 	}
-	return fmt.Sprintf("the fleet %s has no live worker, so tasks wait. Start one: %s", name, command)
+	return command
 }
 
 // withdraw takes the run's notices down.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/localstack/faultproxy"
 )
 
 // forEachExample runs a test once per example, on a site whose folder holds a copy of it.
@@ -69,5 +70,38 @@ func TestExamplesGiveTheLocalAnswerOnAFleet(t *testing.T) {
 		want := s.takeAnswer(s.local().run(exampleArgs...))
 		s.workers(3, "--slots", "2")
 		s.same(want, s.takeAnswer(s.run(exampleArgs...)))
+		s.isTidy()
+	})
+}
+
+// storm is every fault that the proxy knows.
+var storm = faultproxy.Faults{
+	Error: 0.03, Throttle: 0.03, LoseReply: 0.03, CutBody: 0.03, Duplicate: 0.2, Delay: 0.2, Drop: 0.02, Reorder: true,
+}
+
+// In the storm, the first worker to claim a task is killed, the next is frozen, and the
+// coordinator is killed at its next write of the journal.
+func TestExamplesSurviveEverythingAtOnce(t *testing.T) {
+	forEachExample(t, func(s *site) {
+		want := s.takeAnswer(s.local().run(exampleArgs...))
+		killed, frozen, desk := s.apart(), s.apart(), s.apart()
+		for _, through := range []*site{s, killed, frozen, desk} {
+			through.proxy.SetFaults(storm)
+		}
+		claim := moment{operation: "PutObject", inKey: "/claims/", fate: faultproxy.Pass}
+		victim, _ := killed.at(claim, (*process).kill, "worker", "--lease", "1s", "--slots", "1")
+		sleeper, asleep := frozen.at(claim, (*process).freeze, "worker", "--lease", "1s", "--slots", "1")
+		sleeper.says("waiting for tasks")
+		coordinator := desk.start(append([]string{"run"}, exampleArgs...)...)
+		s.await("both workers are lost, or the flow needed neither", func() bool { return victim.ended() && asleep() || coordinator.ended() })
+		desk.when(moment{operation: "PutObject", inKey: "/journal/"}, coordinator.kill)
+		s.workers(3, "--lease", "1s", "--slots", "1")
+		s.await("the coordinator has ended", coordinator.ended)
+		s.same(want, s.takeAnswer(s.exits(0, "resume", "last", "--json").run()))
+
+		frozen.proxy.SetFaults(faultproxy.Faults{})
+		sleeper.thaw()
+		sleeper.stop()
+		s.isTidy()
 	})
 }

@@ -14,7 +14,7 @@ var binary = os.Getenv("JOBFLOW_BINARY")
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores run at once, unless -parallel says otherwise.
-	if err := flag.Set("test.parallel", "10"); err != nil {
+	if err := flag.Set("test.parallel", "20"); err != nil {
 		panic(err)
 	}
 	os.Exit(buildAndRun(m))

@@ -47,10 +47,16 @@ func newSite(t *testing.T) *site {
 	server := standin.Start(t)
 	s := &site{T: t, dir: t.TempDir(), bucket: "s3://" + server.Bucket(t), server: server}
 	s.root, s.store, s.queues = layout.Root(s.bucket+"/jobflow"), s3store.New(server.Config()), sqsqueue.New(server.Config())
-	var proxied *standin.Server
-	s.proxy, proxied = server.Proxy(t, 1, faultproxy.Faults{})
-	s.env = append(proxied.Env(), "JOBFLOW_ROOT="+string(s.root), "SITE="+s.dir, "USER=tester", "HADOOP_USER_NAME=")
-	return s
+	s.env = []string{"JOBFLOW_ROOT=" + string(s.root), "SITE=" + s.dir, "USER=tester", "HADOOP_USER_NAME="}
+	return s.apart()
+}
+
+// apart returns the site with a proxy of its own, to tell some processes' requests from the rest.
+func (s *site) apart() *site {
+	proxy, proxied := s.server.Proxy(s, 1, faultproxy.Faults{})
+	other := s.with(proxied.Env()...)
+	other.proxy = proxy
+	return other
 }
 
 // with returns the site with more NAME=value settings for the processes started through the result.

@@ -1,18 +1,23 @@
 package localstack
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/jobflow/jobflow/flow/history"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/flow/plan"
 	"github.com/jobflow/jobflow/infra/local"
+	"github.com/jobflow/jobflow/steps/cluster"
 )
 
 // plan returns a flow's plan, which must not have changed anything.
@@ -89,19 +94,32 @@ func TestPlanEstimatesAJobWithinS3(t *testing.T) {
 	s.holdToEstimate("flow.yaml")
 }
 
-func TestPlanShowsEMRsRequests(t *testing.T) {
+// runIDs matches the ids that are new for each run.
+var runIDs = regexp.MustCompile(`\d{8}-\d{6}-\d{3}-\w{8}|job_\d+_\d+`)
+
+func TestPlanShowsTheRequestsThatEMRGets(t *testing.T) {
 	s := newSite(t)
-	s.write("in.txt", "a\n")
+	server := s.withEMR()
+	s.write("in.txt", "a\t1\n")
+	s.write("map.sh", "cat")
 	s.write("flow.yaml", `
 emr: {instances: 5}
+files: [map.sh]
+env: {REGION: eu}
 steps:
-  - {name: count, input: in.txt, output: s3://BUCKET/out, mapper: cat, reducer: sum}
+  - {name: count, input: in.txt, output: s3://BUCKET/out, mapper: sh map.sh, reducer: sum}
   - {name: again, reducer: sum}`)
-	planned := s.plan("flow.yaml", "--engine", "emr")
-	if emr := planned.EMR; planned.Engine != history.EMR || emr.RunJobFlow == nil || len(emr.AddJobFlowSteps) != 1 || !slices.Equal(emr.Later, []string{"again"}) {
-		t.Fatalf("got %+v", emr)
+	args := append([]string{"--engine", "emr"}, exampleArgs...)
+	emr := s.plan(args...).EMR
+	if len(server.Clusters()) > 0 || len(emr.AddJobFlowSteps) != 1 || !slices.Equal(emr.Later, []string{"again"}) {
+		t.Fatalf("got %+v, and %d clusters", emr, len(server.Clusters()))
 	}
-	if args := strings.Join(planned.EMR.AddJobFlowSteps[0].Steps[0].HadoopJarStep.Args, " "); !strings.Contains(args, "-input "+s.root.Scratch("")) {
-		t.Errorf("the step does not read the uploaded input: %s", args)
+	s.run(args...)
+	got := server.Clusters()[0]
+	var started cluster.RunJobFlow
+	s.check(json.Unmarshal(got.Request, &started))
+	sameButForIDs := cmpopts.AcyclicTransformer("ids", func(text string) string { return runIDs.ReplaceAllString(text, "ID") })
+	if diff := cmp.Diff(*emr.RunJobFlow, started, sameButForIDs) + cmp.Diff(emr.AddJobFlowSteps[0].Steps[0].HadoopJarStep.Args, got.Steps[0].Args, sameButForIDs); diff != "" {
+		t.Errorf("(-planned +sent):\n%s", diff)
 	}
 }

@@ -18,23 +18,27 @@ const removedSuffix = ".removed"
 
 // RunIDs returns the ids of the root's runs that have not been removed, oldest first.
 func RunIDs(ctx context.Context, store infra.Reader, root layout.Root) ([]string, error) {
+	return RunIDsAfter(ctx, store, root, "")
+}
+
+// RunIDsAfter is RunIDs for the ids that sort after one.
+func RunIDsAfter(ctx context.Context, store infra.Reader, root layout.Root, after string) ([]string, error) {
+	listing := infra.Listing{Shallow: true, NamesOnly: true}
+	if after != "" {
+		listing.After = root.Run(after)
+	}
 	var ids []string
 	removed := map[string]bool{}
-	for entry, err := range store.List(ctx, root.Runs(), infra.Listing{Shallow: true, NamesOnly: true}) {
+	for entry, err := range store.List(ctx, root.Runs(), listing) {
 		if err != nil {
 			return nil, err
 		} else if entry.Folder {
 			ids = append(ids, path.Base(entry.Path))
-		} else if id, marked := Removed(entry); marked {
+		} else if id, marked := strings.CutSuffix(path.Base(entry.Path), removedSuffix); marked {
 			removed[id] = true
 		}
 	}
 	return slices.DeleteFunc(ids, func(id string) bool { return removed[id] }), nil
-}
-
-// Removed returns the id of the run that an entry in a listing of the runs marks as removed, if it does.
-func Removed(entry infra.Object) (id string, marked bool) {
-	return strings.CutSuffix(path.Base(entry.Path), removedSuffix)
 }
 
 func removedError(run string) error {

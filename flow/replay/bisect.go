@@ -66,9 +66,9 @@ func (s *stage) bisect(ctx context.Context, failure *task.Failure) (*Finding, er
 	}
 	q.bounds = append([]int64{0}, ends...)
 	s.Say(fmt.Sprintf("running the mapper on fewer and fewer of the %d lines of %s", len(ends), failure.Input))
-	verdict, first, last := narrow(len(ends), failure, func(from, to int) *task.Failure { return q.try(ctx, from, to) })
+	verdict, first, last := narrow(len(ends), failure, func(spans ...span) *task.Failure { return q.try(ctx, spans) })
 	finding := &Finding{Verdict: verdict, Runs: q.runs}
-	if ctx.Err() != nil || verdict != OneLine && verdict != SeveralLines {
+	if ctx.Err() != nil || verdict != OneLine && verdict != AfterHeader && verdict != SeveralLines {
 		return finding, ctx.Err()
 	}
 	err = q.locate(ctx, last, finding)
@@ -77,10 +77,14 @@ func (s *stage) bisect(ctx context.Context, failure *task.Failure) (*Finding, er
 }
 
 // try runs the mapper on some records, in a fresh folder.
-func (q *search) try(ctx context.Context, from, to int) *task.Failure {
+func (q *search) try(ctx context.Context, spans []span) *task.Failure {
 	q.runs++
+	var pieces []io.Reader
+	for _, s := range spans {
+		pieces = append(pieces, io.NewSectionReader(q.spool, q.bounds[s.from], q.bounds[s.to]-q.bounds[s.from]))
+	}
 	e := q.executor
-	e.Kinds.MapReduce = mapreduce.Probe(q.position, io.NewSectionReader(q.spool, q.bounds[from], q.bounds[to]-q.bounds[from]))
+	e.Kinds.MapReduce = mapreduce.Probe(q.position, io.MultiReader(pieces...))
 	attempt := e.NewAttempt(q.job, q.id, q.work)
 	defer executor.RemoveFolder(attempt.Temp)
 	_, failure := e.Rehearse(ctx, attempt, nil, nil)

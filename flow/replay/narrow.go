@@ -15,6 +15,8 @@ type Verdict string
 const (
 	// OneLine is a line on which, alone, the mapper fails as it did.
 	OneLine Verdict = "line"
+	// AfterHeader is a line on which it fails once it has read the split's first.
+	AfterHeader Verdict = "after-header"
 	// SeveralLines is a line on which it fails only after some before it.
 	SeveralLines Verdict = "lines"
 	// NoLine is a mapper that fails in the same way with no input at all.
@@ -37,35 +39,43 @@ func symptom(failure *task.Failure) string {
 	return failure.Message + "\n" + number.ReplaceAllString(stderr[strings.LastIndexByte(stderr, '\n')+1:], "0")
 }
 
-// narrow finds the first and last of the records that a failure needs. try runs the
-// mapper on the records from one position up to, but without, another.
-func narrow(records int, failure *task.Failure, try func(from, to int) *task.Failure) (verdict Verdict, first, last int) {
-	whole := try(0, records)
+// span is the records from one position up to, but without, another.
+type span struct{ from, to int }
+
+// narrow finds the first and last of the records that a failure needs. try runs the mapper on some.
+func narrow(records int, failure *task.Failure, try func(...span) *task.Failure) (verdict Verdict, first, last int) {
+	whole := try(span{0, records})
 	if whole == nil && !strings.HasPrefix(failure.Message, "mapper ") {
 		return NotTheMapper, 0, 0
 	} else if whole == nil {
 		return Unsteady, 0, 0
 	}
-	fails := func(from, to int) bool { return symptom(try(from, to)) == symptom(whole) }
-	if records == 0 || fails(0, 0) {
+	fails := func(spans ...span) bool { return symptom(try(spans...)) == symptom(whole) }
+	if records == 0 || fails() {
 		return NoLine, 0, 0
 	}
-	// Most failures need one line, which halving finds with one more reading of the input.
-	for end := records; end-first > 1; {
-		if middle := (first + end) / 2; fails(first, middle) {
-			end = middle
-		} else {
-			first = middle
+	// Most failures need one line, or a header too, and halving finds those with one more reading of the input.
+	for header, verdict := range []Verdict{OneLine, AfterHeader} {
+		line := header
+		for end := records; end-line > 1; {
+			if middle := (line + end) / 2; fails(span{0, header}, span{line, middle}) {
+				end = middle
+			} else {
+				line = middle
+			}
+		}
+		// A line that fails out of its place may pass in it, so it must also be where the input begins to fail.
+		if line < records && fails(span{0, header}, span{line, line + 1}) && fails(span{0, line + 1}) && !fails(span{0, line}) {
+			if verdict == OneLine {
+				first = line
+			}
+			return verdict, first, line
 		}
 	}
-	// A line that fails alone may pass after its header, so it must also end a start of the input that fails.
-	if fails(first, first+1) && fails(0, first+1) && !fails(0, first) {
-		return OneLine, first, first
-	}
-	last = sort.Search(records-1, func(i int) bool { return fails(0, i+1) })
-	first = sort.Search(last, func(i int) bool { return !fails(i+1, last+1) })
+	last = sort.Search(records-1, func(i int) bool { return fails(span{0, i + 1}) })
+	first = sort.Search(last, func(i int) bool { return !fails(span{i + 1, last + 1}) })
 	switch {
-	case !fails(first, last+1) || fails(0, last):
+	case !fails(span{first, last + 1}) || fails(span{0, last}):
 		return Unsteady, 0, 0
 	case first == last:
 		return OneLine, first, last

@@ -77,6 +77,8 @@ func Task(ctx context.Context, store infra.Store, root layout.Root, run, id stri
 	s.executor = executor.Executor{Name: "this machine", Store: s.store, Slots: 1, Kinds: steps.Kinds{MapReduce: mapreduce.New(s.store), Command: command.New(s.store)}}
 	if s.subject, err = find(ctx, store, s.executor.Kinds, root, run, id); err != nil {
 		return result, err
+	} else if s.work.Copy {
+		return result, fmt.Errorf("%s only copied its part from the cache, so it has no program to run", s.id.TaskID())
 	} else if s.Bisect && len(s.work.Splits) == 0 {
 		return result, fmt.Errorf("%s is no map task, and only a mapper's input can be bisected", s.id.TaskID())
 	}

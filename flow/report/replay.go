@@ -45,6 +45,8 @@ func finding(w io.Writer, f *replay.Finding) {
 		return
 	case replay.OneLine:
 		fmt.Fprintln(w, "the mapper fails on this line alone:")
+	case replay.AfterHeader:
+		fmt.Fprintf(w, "the mapper fails on this line once it has read line %d, its first:\n", f.From)
 	case replay.SeveralLines:
 		fmt.Fprintf(w, "the mapper fails at this line, but only after those from line %d on:\n", f.From)
 	}

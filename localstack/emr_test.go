@@ -50,6 +50,17 @@ func TestExamplesGiveTheLocalAnswerOnEMR(t *testing.T) {
 	})
 }
 
+func TestEMRBuiltInsPassOverBlankLines(t *testing.T) {
+	s := newSite(t)
+	s.withEMR()
+	s.write("in.txt", "LongValueSum:a\t1\n\n \t \nLongValueSum:a\t2\n")
+	s.write("flow.yaml", `steps: [{name: a, input: in.txt, output: sum, reducer: sum}, {name: b, needs: [], input: in.txt, output: aggregate, reducer: aggregate}]`)
+	s.run("flow.yaml", "--engine", "emr")
+	if got := s.read("sum/part-00000") + s.read("aggregate/part-00000"); got != "LongValueSum:a\t3\na\t3\n" {
+		s.Errorf("the outputs are %q", got)
+	}
+}
+
 // heldJob is a job whose mapper says that it has started, and waits for the file go.
 const heldJob = `
   - name: held

@@ -151,7 +151,7 @@ func (s *submission) planReduce(script *taskScript, settings *hadoop.Settings) [
 	case reducer == "":
 		script.Reducer = "reducer shell " + quote(shellLine(body.Reducer, script.Artifacts))
 	case reducer == string(fold.Aggregate):
-		settings.KeyOnlyOutput = false
+		script.AfterMap, settings.KeyOnlyOutput = append(script.AfterMap, builtin("map", reducer)), false
 		return []string{"-reducer", "aggregate"}
 	case reducer == identity && (!settings.KeyOnlyOutput || len(script.AfterMap) > 0):
 		settings.KeyOnlyOutput = false

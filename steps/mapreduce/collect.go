@@ -66,6 +66,10 @@ func (c *collector) addFolded(line []byte) error {
 	if amount, scale, ok := c.check.Fold.Amount(key, value); ok {
 		return c.tally.Add(key, sumTag+byte(scale), amount)
 	}
+	// Only sum and aggregate get this far.
+	if len(bytes.Trim(line, " \t")) == 0 {
+		return nil
+	}
 	if err := c.verify(key, value); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ stage, fold, key_fields = sys.argv[1], sys.argv[2], int(sys.argv[3])
 separator, output_separator = (bytes.fromhex(text).decode("latin-1") for text in sys.argv[4:6])
 # Latin-1 keeps every byte. A CR ends a line, as it does for Hadoop.
 lines = (line.rstrip("\n") for line in io.TextIOWrapper(sys.stdin.buffer, "latin-1"))
+if fold in ("sum", "aggregate"):
+    lines = (line for line in lines if line.strip(" \t"))
 output = io.TextIOWrapper(sys.stdout.buffer, "latin-1", newline="\n")
 
 NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?\s*", re.ASCII)
@@ -83,6 +85,9 @@ def restore_lines():
 
 if fold == "identity":
     restore_lines() if stage == "reduce" else keep_separators()
+elif fold == "aggregate":
+    # Hadoop's own reducer does the rest, but fails on a blank line.
+    output.writelines(line + "\n" for line in lines)
 else:
     reduce_totals() if stage == "reduce" else add_up()
 output.flush()

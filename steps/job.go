@@ -25,6 +25,8 @@ type Job struct {
 	InPlace bool `json:"in_place,omitempty"`
 	// OnCluster marks a job that runs on EMR, where jobflow only submits and watches it.
 	OnCluster bool `json:"on_cluster,omitempty"`
+	// Wary marks a job that must succeed even if every cache entry goes while it runs.
+	Wary bool `json:"wary,omitempty"`
 	// Artifacts are the step's files, archives, libjars and jar or Spark application.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	Bootstrap Bootstrap  `json:"bootstrap,omitzero"`

@@ -45,6 +45,12 @@ type Plan interface {
 	Encode() ([]byte, error)
 }
 
+// Reuser is a fresh Plan that may take work from the cache.
+type Reuser interface {
+	// Reuse returns the entries that the plan found, and for each input whether they spare reading it.
+	Reuse() (entries []string, unread []bool)
+}
+
 // Outline is what the coordinator, and people, need to know of a plan.
 type Outline struct {
 	// Stages run in order. A stage may have no tasks.

@@ -19,6 +19,7 @@ import (
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps/cache"
 )
 
 const day = 24 * time.Hour
@@ -166,9 +167,9 @@ func (p *pass) removeNotices(ctx context.Context) error {
 	return p.removeObjects(ctx, Notice, census.Stale)
 }
 
-// trimCache keeps the newest entries that fit. A job that loses one makes it again.
+// trimCache keeps the most recently used entries that fit. A job that loses one makes it again.
 func (p *pass) trimCache(ctx context.Context) error {
-	entries, err := infra.Gather(p.store.List(ctx, p.root.Join("cache"), infra.Listing{}))
+	entries, err := cache.Cache{Store: p.store, Root: p.root}.Objects(ctx)
 	if err != nil {
 		return err
 	}

@@ -94,6 +94,8 @@ type Preparation struct {
 	Job string
 	// Committing says that the output may already be that job's.
 	Committing bool
+	// Wary asks for a job that does not depend on cache entries staying.
+	Wary bool
 }
 
 // Check asks whether the output of a group or loop is free.

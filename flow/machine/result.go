@@ -102,6 +102,9 @@ func (m *Machine) fail(f *flight, result task.Result) {
 		t.setbacks++
 		delay = min(backOff(taskBackOff, t.setbacks), maxDeclineWait)
 		exhausted = m.decline(f, result.Worker)
+	case task.Stale:
+		m.replan(j)
+		return
 	case task.Lost:
 		t.losses++
 		if exhausted = t.losses >= maxLosses; exhausted {

@@ -92,15 +92,28 @@ func (p *Preparer) Bootstrap(ctx context.Context) (steps.Bootstrap, error) {
 	if p.bootstrap != nil {
 		return *p.bootstrap, nil
 	}
+	bootstrap, err := p.bootstrapWith(func(step *flow.Step) ([]steps.Artifact, error) { return p.artifacts(ctx, step) })
+	if err == nil {
+		p.bootstrap = &bootstrap
+	}
+	return bootstrap, err
+}
+
+func (p *Preparer) bootstrapWith(artifactsOf func(*flow.Step) ([]steps.Artifact, error)) (steps.Bootstrap, error) {
 	f, scope := p.submission.Flow, p.scope()
 	resources, err := f.Resolve(&scope)
 	if err != nil {
 		return steps.Bootstrap{}, err
 	}
-	artifacts, err := p.artifacts(ctx, &flow.Step{Resources: resources})
+	artifacts, err := artifactsOf(&flow.Step{Resources: resources})
 	if err != nil {
 		return steps.Bootstrap{}, fmt.Errorf("bootstrap: %w", err)
 	}
-	p.bootstrap = &steps.Bootstrap{Actions: f.Bootstrap.Actions, Env: resources.Env, Artifacts: artifacts}
-	return *p.bootstrap, nil
+	return steps.Bootstrap{Actions: f.Bootstrap.Actions, Env: resources.Env, Artifacts: artifacts}, nil
+}
+
+// bootstraps reports whether the flow's actions precede a job. They are for the hosts that
+// run tasks, which the submitter's is only under a local root.
+func (p *Preparer) bootstraps(job *steps.Job) bool {
+	return len(p.submission.Flow.Bootstrap.Actions) > 0 && !job.OnCluster && (!job.InPlace || !p.root.Remote())
 }

@@ -42,6 +42,8 @@ type Preparer struct {
 	// listed and checked hold what Preflight found for the steps that start at once.
 	listed  map[string][]task.File
 	checked map[string]bool
+	// written holds the folders that the run writes to.
+	written map[string]bool
 
 	bootstrapping sync.Mutex
 	bootstrap     *steps.Bootstrap
@@ -55,6 +57,7 @@ func New(store infra.Store, root layout.Root, run string, submission history.Sub
 		uploader: input.NewUploader(store, root.Uploads(run)),
 		stamp:    fmt.Sprintf("%d%05d", time.Now().UnixMilli(), rand.N(100_000)),
 		listed:   map[string][]task.File{}, checked: map[string]bool{},
+		written: map[string]bool{root.Scratch(run): true},
 	}
 }
 
@@ -161,7 +164,12 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if job.Step.MapReduce != nil {
 		slots = request.Slots()
 	}
-	if ready.Plan, err = p.kinds.For(job).Plan(ctx, job, files, slots); err == nil && ready.Saved {
+	if isCached(job) {
+		ready.Plan, err = p.planCached(ctx, job, files, request.Lane, slots)
+	} else {
+		ready.Plan, err = p.kinds.For(job).Plan(ctx, job, files, slots)
+	}
+	if err == nil && ready.Saved {
 		err = steps.Save(ctx, p.store, job, ready.Plan)
 	}
 	return ready, false, err
@@ -172,7 +180,7 @@ func (p *Preparer) NewJob(preparation machine.Preparation, id string) *steps.Job
 	f := p.submission.Flow
 	job := &steps.Job{
 		ID: id, Run: p.run, User: p.submission.User, Path: preparation.Path, Step: preparation.Step, Secrets: f.Secrets,
-		Dir: f.Dir, InPlace: preparation.InPlace, OnCluster: preparation.Lane == machine.Cluster,
+		Dir: f.Dir, InPlace: preparation.InPlace, OnCluster: preparation.Lane == machine.Cluster, Wary: preparation.Wary,
 		Root: string(p.root), Scratch: p.root.JobScratch(p.run, id), Output: cmp.Or(preparation.Step.Output, p.root.JobOutput(p.run, id)),
 	}
 	if f.Notify != nil {
@@ -198,16 +206,14 @@ func (p *Preparer) properties(step *flow.Step) map[string]string {
 
 // stage stores what the job's tasks need, and returns its inputs as they will read them.
 func (p *Preparer) stage(ctx context.Context, job *steps.Job, files []task.File, lane string) (_ []task.File, err error) {
-	// The actions are for the hosts that run tasks, which the submitter's is only under a local root.
-	bootstraps := len(p.submission.Flow.Bootstrap.Actions) > 0 && !job.OnCluster && (!job.InPlace || !p.root.Remote())
 	group, ctx := errgroup.WithContext(ctx)
-	if bootstraps {
+	if p.bootstraps(job) {
 		group.Go(func() (err error) {
 			job.Bootstrap, err = p.Bootstrap(ctx)
 			return err
 		})
 	}
-	if lane != machine.Here && len(files) > 0 {
+	if lane != machine.Here && len(files) > 0 && !isCached(job) {
 		group.Go(func() (err error) {
 			files, err = p.uploader.Upload(ctx, files)
 			return err
@@ -237,6 +243,7 @@ func (p *Preparer) Check(ctx context.Context, check machine.Check) machine.Check
 }
 
 func (p *Preparer) checkOutput(ctx context.Context, output string, ifExists flow.IfExists) (skip bool, err error) {
+	defer func() { p.noteOutput(output, !skip) }()
 	p.mu.Lock()
 	skip, known := p.checked[output]
 	delete(p.checked, output)

@@ -65,7 +65,17 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 	madeLater := func(location string) bool {
 		return !f.First && slices.ContainsFunc(v.outputs, func(output string) bool { return nested(location, output) })
 	}
-	job.Artifacts, err = p.stager.Describe(ctx, p.submission.Flow.Dir, &job.Step)
+	describe := func(step *flow.Step) ([]steps.Artifact, error) {
+		return p.stager.Describe(ctx, p.submission.Flow.Dir, step)
+	}
+	if job.Artifacts, err = describe(&job.Step); err == nil && isCached(job) && p.bootstraps(job) {
+		job.Bootstrap, err = p.bootstrapWith(describe)
+	}
+	if err != nil && isCached(job) {
+		// The cache's key is not known without them.
+		body := *job.Step.MapReduce
+		body.Cache, job.Step.MapReduce = false, &body
+	}
 	if err != nil || slices.ContainsFunc(job.Artifacts, func(a steps.Artifact) bool { return madeLater(a.Source) }) {
 		sketch.Whole = false
 	}

@@ -15,6 +15,8 @@ const (
 	Fatal Class = "fatal"
 	// Lost is a silent worker, or earlier tasks' data that is gone. It has its own cap.
 	Lost Class = "lost"
+	// Stale is a plan that relied on cache entries which have gone. The step is planned again.
+	Stale Class = "stale"
 	// HandedBack is a worker that is stopping. It counts against nothing.
 	HandedBack Class = "handed-back"
 	// Declined is a worker on which the flow's bootstrap failed.

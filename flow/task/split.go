@@ -11,6 +11,8 @@ type Split struct {
 	// Aligned says that the split starts and ends between records. Any other is
 	// cut anywhere, and its reader finds the records.
 	Aligned bool `json:"aligned,omitempty"`
+	// Cached tells the planner that the split needs no mapper.
+	Cached bool `json:"-"`
 }
 
 // String names the file as the user knows it, and the byte range.

@@ -15,6 +15,10 @@ type File struct {
 	Name string `json:"name,omitempty"`
 	// Entry is the position of the step's input that matched the file.
 	Entry int `json:"entry,omitempty"`
+	// Digest, if set, stands for the bytes in cache keys, in place of the path and version.
+	Digest string `json:"digest,omitempty"`
+	// Withheld marks a local file that was not uploaded, because the cache has all that comes of it.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Source returns the file as the user knows it.
@@ -44,6 +48,12 @@ type Work struct {
 	Whole bool `json:"whole,omitempty"`
 	// Layout says how a map or merge task stores what it makes.
 	Layout Layout `json:"layout,omitzero"`
+	// Entries names the cache entry of each of Splits, or of a reduce task's part.
+	Entries []string `json:"entries,omitempty"`
+	// Counters go into a part's entry besides the task's own.
+	Counters flow.Counters `json:"counters,omitempty"`
+	// Copy makes a reduce task take its part from its entry.
+	Copy bool `json:"copy,omitempty"`
 }
 
 // Output is what an attempt made. Its JSON stays under 900 KiB.
@@ -56,6 +66,8 @@ type Output struct {
 	Read int64 `json:"read,omitempty"`
 	// Shuffle is what a map or merge task left for the next stage.
 	Shuffle Shuffle `json:"shuffle,omitzero"`
+	// Stamp is a random number that tells apart the attempts of a cached step's task.
+	Stamp uint64 `json:"stamp,omitempty"`
 	// Samples holds what a sample task found in each of its windows.
 	Samples []Sample `json:"samples,omitempty"`
 }

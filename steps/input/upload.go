@@ -40,11 +40,11 @@ func NewUploader(store infra.Store, folder string) *Uploader {
 	return &Uploader{store: store, folder: folder, budget: semaphore.NewWeighted(uploadBudget), copies: map[string]*upload{}}
 }
 
-// Upload returns files with each local one replaced by a copy whose Origin it is.
+// Upload returns files with each local one that is not withheld replaced by a copy whose Origin it is.
 // One version of a file is copied once, also by the Uploaders that follow a resume.
 func (u *Uploader) Upload(ctx context.Context, files []task.File) ([]task.File, error) {
 	return gather(files, func(file task.File) (task.File, error) {
-		if infra.IsRemote(file.Path) {
+		if infra.IsRemote(file.Path) || file.Withheld {
 			return file, nil
 		}
 		copied, err := u.copyOf(ctx, file.Object)

@@ -52,13 +52,21 @@ func (e *execution) addCounters(reported flow.Counters) error {
 		return nil
 	}
 	e.output.Counters.Merge(reported)
-	encoded, err := task.Encode(e.output.Counters)
-	if err == nil && len(encoded) > counterRoom {
-		err = &task.Failure{
-			Class:   task.Fatal,
-			Message: fmt.Sprintf("the counters of one task take more than %d KiB, the limit", counterRoom>>10),
-			Hint:    "counters are for a few totals: print figures for each file or key as output",
-		}
+	return e.checkCounters()
+}
+
+func countersFit(counters flow.Counters) bool {
+	encoded, err := task.Encode(counters)
+	return err == nil && len(encoded) <= counterRoom
+}
+
+func (e *execution) checkCounters() error {
+	if countersFit(e.output.Counters) {
+		return nil
 	}
-	return err
+	return &task.Failure{
+		Class:   task.Fatal,
+		Message: fmt.Sprintf("the counters of one task take more than %d KiB, the limit", counterRoom>>10),
+		Hint:    "counters are for a few totals: print figures for each file or key as output",
+	}
 }

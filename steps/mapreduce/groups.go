@@ -102,12 +102,7 @@ func (e *execution) storeRun(ctx context.Context, stream *shuffle.Stream, stream
 	name := fmt.Sprintf("%s-%06d-%s", e.ID.Kind, e.ID.Index, e.Token)
 	run := shuffle.NewWriter(ctx, e.store, e.Job.Scratch, name, e.Work.Layout)
 	defer run.Discard()
-	var err error
-	if e.reducer.fold == fold.None {
-		err = run.AddAll(stream)
-	} else {
-		err = e.addCombined(run, newCursor(stream, streamErr))
-	}
+	err := e.addSorted(run, stream, streamErr)
 	if readErr := streamErr(); readErr != nil {
 		return readErr
 	}
@@ -120,7 +115,11 @@ func (e *execution) storeRun(ctx context.Context, stream *shuffle.Stream, stream
 	return nil
 }
 
-func (e *execution) addCombined(run *shuffle.Writer, records *cursor) error {
+func (e *execution) addSorted(run *shuffle.Writer, stream *shuffle.Stream, streamErr func() error) error {
+	if e.reducer.fold == fold.None {
+		return run.AddAll(stream)
+	}
+	records := newCursor(stream, streamErr)
 	group := fold.Group{Fold: e.reducer.fold}
 	combined := shuffle.Record{Count: 1}
 	for records.more {
@@ -145,5 +144,5 @@ func (e *execution) addCombined(run *shuffle.Writer, records *cursor) error {
 			return err
 		}
 	}
-	return nil
+	return streamErr()
 }

@@ -4,6 +4,7 @@ package mapreduce
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 
@@ -96,7 +97,10 @@ func (k *kind) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, er
 		}
 		return task.Output{}, err
 	}
-	return e.output, nil
+	if attempt.Job.Step.MapReduce.Cache {
+		e.output.Stamp = rand.Uint64()
+	}
+	return e.output, e.checkCounters()
 }
 
 // bufferSize leaves a part of the budget for pipes, blocks and the store's own buffers.
@@ -130,8 +134,12 @@ func (e *execution) run(ctx context.Context) error {
 	switch work := &e.Work; {
 	case len(work.Windows) > 0:
 		return e.runSample(ctx)
+	case work.Copy:
+		return e.runCopy(ctx)
 	case work.Reducers == 0:
 		return e.runMapOnly(ctx)
+	case len(work.Splits) > 0 && e.caching():
+		return e.runMapCached(ctx)
 	case len(work.Splits) > 0:
 		return e.runMap(ctx)
 	case work.Layout.Readers > 0:

@@ -1,15 +1,20 @@
 package mapreduce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/steps/cache"
+	"github.com/jobflow/jobflow/steps/commit"
 	"github.com/jobflow/jobflow/steps/fold"
 	"github.com/jobflow/jobflow/steps/hadoop"
 	"github.com/jobflow/jobflow/steps/keyorder"
@@ -18,68 +23,57 @@ import (
 	"github.com/jobflow/jobflow/steps/split"
 )
 
-// finishing is how many parts of a map-only task may be on their way to the store.
+// finishing is how many parts or cache entries of a task may be on their way at once.
 const finishing = 8
 
 // runMapOnly writes one part for each split.
 func (e *execution) runMapOnly(ctx context.Context) error {
 	parts := make([][]task.Part, len(e.Work.Splits))
-	var writing errgroup.Group
-	writing.SetLimit(finishing)
-	err := e.eachSplit(ctx, func(position int, run source) error {
-		part := e.newPart(ctx, e.Work.First+position)
-		if err := run(part.printed(e.settings.MapOutput)); err != nil {
-			part.discard()
-			return err
-		}
-		e.count(mapOutputRecords, part.records)
-		writing.Go(func() (err error) {
-			parts[position], err = part.finish()
-			return err
-		})
-		return nil
+	positions, err := e.unmapped(ctx, func(position int, entry *cache.Entry) (facts cache.Facts, err error) {
+		parts[position], facts, err = e.newPart(ctx, e.Work.First+position).restore(entry)
+		return facts, err
 	})
-	if writeErr := writing.Wait(); err == nil {
-		err = writeErr
+	if err == nil {
+		err = e.mapToParts(ctx, positions, parts)
 	}
-	for _, part := range parts {
-		e.output.Parts = append(e.output.Parts, part...)
+	if e.output.Parts = slices.Concat(parts...); err == nil {
+		e.output.Parts, err = commit.Bundle(ctx, e.store, e.Attempt, e.output.Parts)
 	}
 	return err
 }
 
-// runMap sorts the output of all the task's splits into one run.
-func (e *execution) runMap(ctx context.Context) error {
-	memory := e.memory
-	if wanted := e.settings.SortMemory; wanted > 0 {
-		memory = memory[:min(wanted, int64(len(memory)))]
-	}
-	format := e.settings.MapOutput
-	var uncombined *collector
-	if !e.combiner.isIdentity() {
-		half := len(memory) / 2
-		uncombined = e.newCollector(memory[half:], format, e.combiner.fold, keyorder.Single, 1)
-		defer uncombined.sorter.Reset()
-		memory, format = memory[:half], e.settings.CombineOutput
-	}
-	out := e.newCollector(memory, format, e.reducer.fold, e.partitioner(), e.Work.Reducers)
-	defer out.sorter.Reset()
-	out.keepSeparator = e.keepsLines()
-
-	err := e.eachSplit(ctx, func(position int, run source) error {
-		if uncombined == nil {
-			return run(out.addLines)
-		}
-		if err := run(uncombined.addLines); err != nil {
+func (e *execution) mapToParts(ctx context.Context, positions []int, parts [][]task.Part) error {
+	var writing errgroup.Group
+	writing.SetLimit(finishing)
+	err := e.eachSplit(ctx, positions, func(position int, run source) error {
+		part := e.keep(ctx, e.newPart(ctx, e.Work.First+position), position)
+		counters, err := e.apart(func() error {
+			err := run(part.printed(e.settings.MapOutput))
+			e.count(mapOutputRecords, part.records)
+			return err
+		})
+		if err != nil {
+			part.discard()
 			return err
 		}
-		return e.combine(ctx, position, uncombined, out)
+		writing.Go(func() (err error) {
+			parts[position], err = part.finish(counters)
+			return err
+		})
+		return nil
 	})
+	return cmp.Or(err, writing.Wait())
+}
+
+// runMap sorts the output of all the task's splits into one run.
+func (e *execution) runMap(ctx context.Context) error {
+	m := e.newMapping()
+	defer m.reset()
+	err := e.eachSplit(ctx, e.everySplit(), func(position int, run source) error { return m.add(ctx, position, run) })
 	if err != nil {
 		return err
 	}
-	e.countMapped(uncombined, out)
-	stream, err := out.sorted()
+	stream, err := m.sorted()
 	if err != nil {
 		return err
 	}
@@ -87,18 +81,6 @@ func (e *execution) runMap(ctx context.Context) error {
 		return e.reduceHere(ctx, stream)
 	}
 	return e.storeRun(ctx, stream, stream.Err)
-}
-
-func (e *execution) countMapped(uncombined, out *collector) {
-	mapped := out.records
-	if uncombined != nil {
-		mapped = uncombined.records
-		e.count(combineInputRecords, mapped)
-		e.count(combineOutputRecords, out.records)
-	}
-	e.count(mapOutputRecords, mapped)
-	// Counted here, before a built-in reducer's combining, which depends on packing and memory.
-	e.count(reduceInputRecords, out.records)
 }
 
 // keepsLines reports whether parts hold the very lines that were sorted. Values then
@@ -120,63 +102,60 @@ func (e *execution) partitioner() keyorder.Partitioner {
 	}
 }
 
-// combine runs the combiner once over all of a split's output, so that what it sees
-// depends on neither packing nor memory. Its output is partitioned and sorted afresh.
-func (e *execution) combine(ctx context.Context, position int, uncombined, out *collector) error {
-	defer uncombined.sorter.Reset()
-	stream, err := uncombined.sorted()
-	if err != nil {
-		return err
+func (e *execution) everySplit() []int {
+	positions := make([]int, len(e.Work.Splits))
+	for i := range positions {
+		positions[i] = i
 	}
-	records := newCursor(stream, stream.Err)
-	if !records.more {
-		return records.err()
-	}
-	if e.combiner.fold != fold.None {
-		return e.foldGroups(records, e.combiner.fold, out.addPair)
-	}
-	s := e.Work.Splits[position]
-	spec := e.program("combiner", e.combiner.command, e.mapEnv(s, e.Work.First+position), split.Content(s))
-	return e.filter(ctx, spec, e.linesOf(records, e.settings.ReduceInputSeparator), out.addLines)
+	return positions
 }
 
-// eachSplit calls visit for each split in turn, with a source that runs its mapper.
-func (e *execution) eachSplit(ctx context.Context, visit func(position int, run source) error) error {
+// eachSplit calls visit for the splits at some positions in turn, with a source that runs the mapper.
+func (e *execution) eachSplit(ctx context.Context, positions []int, visit func(position int, run source) error) error {
 	var total int64
-	for _, s := range e.Work.Splits {
-		total += s.Length
+	splits := make([]task.Split, len(positions))
+	for i, position := range positions {
+		splits[i] = e.Work.Splits[position]
+		total += splits[i].Length
 	}
-	position := 0
-	for input, err := range split.OpenEach(ctx, e.store, e.Work.Splits, e.settings.Delimiter) {
+	for input, err := range e.open(ctx, splits) {
 		if err != nil {
 			return err
 		}
-		var records int64
-		feed := func(to sink) (err error) {
-			records, err = e.feed(input, func(lines []byte) error {
-				e.progress(e.output.Read+input.Stored(), total)
-				return to(lines)
-			})
-			return err
-		}
-		spec := e.mapper(input.Split, e.Work.First+position)
-		if err := visit(position, func(to sink) error { return e.filter(ctx, spec, feed, to) }); err != nil {
+		position := positions[0]
+		positions = positions[1:]
+		if err := visit(position, func(to sink) error { return e.mapSplit(ctx, input, position, total, to) }); err != nil {
 			return withInput(err, input.Split)
 		}
-		e.count(mapInputRecords, records)
 		e.output.Read += input.Split.Length
-		position++
 	}
 	return nil
 }
 
-func (e *execution) mapper(s task.Split, number int) process.Spec {
-	step := &e.Job.Step
-	command := step.MapReduce.Mapper
-	if entry := s.File.Entry; entry < len(step.Input) && !step.Input[entry].Mapper.IsZero() {
-		command = step.Input[entry].Mapper
+// mapSplit runs the mapper of one split, of those with total bytes that the task maps.
+func (e *execution) mapSplit(ctx context.Context, input *split.Input, position int, total int64, to sink) error {
+	var records int64
+	feed := func(to sink) (err error) {
+		records, err = e.feed(input, func(lines []byte) error {
+			e.progress(e.output.Read+input.Stored(), total)
+			return to(lines)
+		})
+		return err
 	}
-	return e.program("mapper", command, e.mapEnv(s, number), split.Content(s))
+	err := e.filter(ctx, e.mapper(input.Split, e.Work.First+position), feed, to)
+	e.count(mapInputRecords, records)
+	return err
+}
+
+func mapperOf(step *flow.Step, s task.Split) flow.Command {
+	if entry := s.File.Entry; entry < len(step.Input) && !step.Input[entry].Mapper.IsZero() {
+		return step.Input[entry].Mapper
+	}
+	return step.MapReduce.Mapper
+}
+
+func (e *execution) mapper(s task.Split, number int) process.Spec {
+	return e.program("mapper", mapperOf(&e.Job.Step, s), e.mapEnv(s, number), split.Content(s))
 }
 
 func (e *execution) mapEnv(s task.Split, number int) []string {

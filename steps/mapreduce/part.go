@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/steps/cache"
 	"github.com/jobflow/jobflow/steps/codec"
 	"github.com/jobflow/jobflow/steps/commit"
 	"github.com/jobflow/jobflow/steps/hadoop"
@@ -20,6 +22,8 @@ type part struct {
 	file     *commit.PartWriter
 	encoder  io.WriteCloser
 	records  int64
+	// entry, if set, takes a copy of the file.
+	entry *cache.Writer
 }
 
 func (e *execution) newPart(ctx context.Context, number int) *part {
@@ -52,14 +56,43 @@ func (p *part) open() (err error) {
 	if p.file != nil {
 		return nil
 	}
-	if p.file, err = p.create(); err == nil {
-		p.encoder, err = codec.Codec(p.settings.Compress).NewWriter(p.file)
+	if p.file, err = p.create(); err != nil {
+		return err
 	}
+	var to io.Writer = p.file
+	if p.entry != nil {
+		to = io.MultiWriter(p.file, p.entry)
+	}
+	p.encoder, err = codec.Codec(p.settings.Compress).NewWriter(to)
 	return err
 }
 
 // finish returns the part, or nothing if it is empty and the job leaves those out.
-func (p *part) finish() ([]task.Part, error) {
+// counters go into its cache entry.
+func (p *part) finish(counters flow.Counters) ([]task.Part, error) {
+	parts, err := p.close()
+	if err == nil && p.entry != nil {
+		p.entry.Commit(cache.Facts{Counters: counters, NoPart: parts == nil})
+	}
+	return parts, err
+}
+
+// restore is finish for a part that an entry holds.
+func (p *part) restore(entry *cache.Entry) ([]task.Part, cache.Facts, error) {
+	file, err := p.create()
+	if err != nil {
+		return nil, cache.Facts{}, p.explain(err)
+	}
+	defer file.Discard()
+	facts, err := entry.CopyTo(file)
+	if err != nil || facts.NoPart {
+		return nil, facts, p.explain(err)
+	}
+	finished, err := file.Finish()
+	return []task.Part{finished}, facts, p.explain(err)
+}
+
+func (p *part) close() ([]task.Part, error) {
 	if p.file == nil && p.settings.LazyOutput {
 		return nil, nil
 	}
@@ -81,6 +114,9 @@ func (p *part) finish() ([]task.Part, error) {
 func (p *part) discard() {
 	if p.file != nil {
 		p.file.Discard()
+	}
+	if p.entry != nil {
+		p.entry.Discard()
 	}
 }
 

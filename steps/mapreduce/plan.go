@@ -10,6 +10,7 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/steps"
+	"github.com/jobflow/jobflow/steps/cache"
 	"github.com/jobflow/jobflow/steps/codec"
 	"github.com/jobflow/jobflow/steps/hadoop"
 	"github.com/jobflow/jobflow/steps/split"
@@ -24,12 +25,15 @@ const (
 	maxPackedParts = 100
 )
 
-// plan is a job cut into tasks. All but files, splits and ends follows from them and the job.
+// plan is a job cut into tasks. All but files, splits, ends and reuse follows from them and the job.
 type plan struct {
 	files  []task.File
 	splits []task.Split
 	// ends holds where each map task's splits end.
 	ends []int
+	// reuse is nil unless the step is cached. relied holds the entries that planning found.
+	reuse  *reuse
+	relied []string
 
 	outline  steps.Outline
 	reducers int
@@ -66,6 +70,11 @@ func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slo
 	if err != nil {
 		return nil, err
 	}
+	if p.reducers = reducersOf(&settings, inputs); job.Step.MapReduce.Cache {
+		if err := p.consult(ctx, k.store, job); err != nil {
+			return nil, err
+		}
+	}
 	limit := maxPacked
 	if settings.Reducers == 0 {
 		limit = maxPackedParts
@@ -75,19 +84,23 @@ func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slo
 	return p, nil
 }
 
+func reducersOf(settings *hadoop.Settings, files []task.File) int {
+	if settings.Reducers == flow.AutoReducers {
+		return AutoReducers(files)
+	}
+	return settings.Reducers
+}
+
 func (p *plan) derive(settings *hadoop.Settings) {
 	var content int64
 	for _, s := range p.splits {
 		content += split.Content(s)
 	}
-	if p.reducers = settings.Reducers; p.reducers == flow.AutoReducers {
-		p.reducers = AutoReducers(p.files)
-	}
 	if settings.Partitioner == hadoop.RangePartitioner && p.reducers > 1 {
 		p.samples = sampleTasks(p.files, p.reducers)
 	}
 	p.whole = len(p.splits) == 1 && content <= split.MinBlock && len(p.samples) == 0 &&
-		p.reducers > 0 && p.reducers <= maxWholeReducers
+		p.reducers > 0 && p.reducers <= maxWholeReducers && p.reuse == nil
 
 	size := split.Size(p.files)
 	p.outline = steps.Outline{
@@ -99,6 +112,9 @@ func (p *plan) derive(settings *hadoop.Settings) {
 		p.tree = newTree(len(p.ends), p.reducers)
 		p.outline.Attempts = max(settings.MapAttempts, settings.ReduceAttempts)
 		p.outline.Speculate = settings.SpeculateMaps && settings.SpeculateReduces
+	}
+	if p.reuse != nil {
+		p.outline.Reused = p.reuse.Splits
 	}
 	p.outline.Stages = p.stages()
 }
@@ -128,6 +144,9 @@ func notes(splits []task.Split, content int64) []string {
 }
 
 func (p *plan) stages() (stages []task.Stage) {
+	if p.copiesResult() {
+		return []task.Stage{{Name: "reduce", Tasks: p.reducers}}
+	}
 	if len(p.samples) > 0 {
 		stages = append(stages, task.Stage{Name: "sample", Tasks: len(p.samples)})
 	}
@@ -149,6 +168,8 @@ func (p *plan) Work(ref task.Ref, earlier [][]*task.Output) task.Work {
 	work := task.Work{Mappers: len(p.splits), Reducers: p.reducers, Whole: p.whole}
 	depth := ref.Stage - min(1, len(p.samples))
 	switch {
+	case p.copiesResult():
+		work.Copy, work.Entries = true, []string{cache.Part(p.reuse.Edition, ref.Index)}
 	case depth < 0:
 		work.Windows = p.samples[ref.Index]
 		return work
@@ -162,10 +183,15 @@ func (p *plan) Work(ref task.Ref, earlier [][]*task.Output) task.Work {
 		if len(p.samples) > 0 {
 			p.cutting.Do(func() { p.boundaries = boundaries(earlier[0], p.reducers) })
 			work.Boundaries = p.boundaries
+		} else if p.reuse != nil {
+			// Boundaries depend on all the input, so with them a split's run is of no use to another job.
+			work.Entries = p.reuse.entries[work.First:p.ends[ref.Index]]
 		}
 	}
 	if ref.Stage < len(p.outline.Stages)-1 {
 		work.Layout = p.tree.layout(depth, ref.Index)
+	} else if p.reuse != nil && depth > 0 {
+		p.keepPart(&work, ref.Index, earlier[ref.Stage-depth])
 	}
 	return work
 }

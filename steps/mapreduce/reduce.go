@@ -3,6 +3,7 @@ package mapreduce
 import (
 	"context"
 
+	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/steps/fold"
 	"github.com/jobflow/jobflow/steps/shuffle"
 	"github.com/jobflow/jobflow/steps/split"
@@ -45,7 +46,7 @@ func (e *execution) reduceHere(ctx context.Context, stream *shuffle.Stream) erro
 // reduce writes the part of one partition, whose input is about size bytes.
 func (e *execution) reduce(ctx context.Context, records *cursor, partition int, size int64) error {
 	records.partition, records.groups = partition, 0
-	out := e.newPart(ctx, partition)
+	out := e.keep(ctx, e.newPart(ctx, partition), 0)
 	err := records.err()
 	// As in Hadoop, an empty partition gives an empty part, whatever the reducer would print.
 	if records.inPartition() {
@@ -57,7 +58,10 @@ func (e *execution) reduce(ctx context.Context, records *cursor, partition int, 
 	}
 	e.count(reduceInputGroups, records.groups)
 	e.count(reduceOutputRecords, out.records)
-	parts, err := out.finish()
+	var counters flow.Counters
+	counters.Merge(e.Work.Counters)
+	counters.Merge(e.output.Counters)
+	parts, err := out.finish(counters)
 	e.output.Parts = append(e.output.Parts, parts...)
 	return err
 }

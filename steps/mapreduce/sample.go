@@ -36,7 +36,7 @@ func (e *execution) runSample(ctx context.Context) error {
 	for _, window := range e.Work.Windows {
 		splits = append(splits, window.Split)
 	}
-	for input, err := range split.OpenEach(ctx, e.store, splits, e.settings.Delimiter) {
+	for input, err := range e.open(ctx, splits) {
 		if err != nil {
 			return err
 		}

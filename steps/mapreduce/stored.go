@@ -16,24 +16,27 @@ import (
 type storedPlan struct {
 	Files []storedFile `json:"files"`
 	// Ends holds where each map task's splits end.
-	Ends []int `json:"ends"`
+	Ends  []int  `json:"ends"`
+	Reuse *reuse `json:"reuse,omitempty"`
 }
 
 type storedFile struct {
 	// The path is the first Shared bytes of the path before, then Rest.
-	Shared  int           `json:"c,omitempty"`
-	Rest    string        `json:"p"`
-	Size    int64         `json:"s,omitempty"`
-	Version string        `json:"v,omitempty"`
-	Origin  *infra.Object `json:"o,omitempty"`
-	Entry   int           `json:"e,omitempty"`
+	Shared   int           `json:"c,omitempty"`
+	Rest     string        `json:"p"`
+	Size     int64         `json:"s,omitempty"`
+	Version  string        `json:"v,omitempty"`
+	Origin   *infra.Object `json:"o,omitempty"`
+	Entry    int           `json:"e,omitempty"`
+	Digest   string        `json:"d,omitempty"`
+	Withheld bool          `json:"w,omitempty"`
 	// Splits holds the lengths of the file's splits, which follow one another.
 	Splits []int64 `json:"l,omitempty"`
 }
 
 // Encode implements steps.Plan.
 func (p *plan) Encode() ([]byte, error) {
-	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends}
+	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends, Reuse: p.reuse}
 	lengths := make([]int64, 0, len(p.splits))
 	previous := ""
 	for i := range p.files {
@@ -44,7 +47,7 @@ func (p *plan) Encode() ([]byte, error) {
 		shared := sharedStart(previous, file.Path)
 		stored.Files[i] = storedFile{
 			Shared: shared, Rest: file.Path[shared:], Size: file.Size, Version: file.Version,
-			Entry: file.Entry, Splits: lengths[first:],
+			Entry: file.Entry, Digest: file.Digest, Withheld: file.Withheld, Splits: lengths[first:],
 		}
 		if file.Origin.Path != "" {
 			stored.Files[i].Origin = &file.Origin
@@ -74,14 +77,14 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the job's splits: %w", err)
 	}
-	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends}
+	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends, reuse: stored.Reuse}
 	previous := ""
 	for i, f := range stored.Files {
 		if f.Shared < 0 || f.Shared > len(previous) {
 			return nil, errDamagedPlan
 		}
 		previous = previous[:f.Shared] + f.Rest
-		p.files[i] = task.File{Object: infra.Object{Path: previous, Size: f.Size, Version: f.Version}, Entry: f.Entry}
+		p.files[i] = task.File{Object: infra.Object{Path: previous, Size: f.Size, Version: f.Version}, Entry: f.Entry, Digest: f.Digest, Withheld: f.Withheld}
 		if f.Origin != nil {
 			p.files[i].Origin = *f.Origin
 		}
@@ -93,6 +96,9 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 	}
 	if bounds := append([]int{0}, p.ends...); !slices.IsSorted(bounds) || bounds[len(p.ends)] != len(p.splits) {
 		return nil, errDamagedPlan
+	}
+	if p.reducers = reducersOf(&settings, p.files); p.reuse != nil {
+		p.reuse.name(&job.Step, p.splits)
 	}
 	p.derive(&settings)
 	return p, nil

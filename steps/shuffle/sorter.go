@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
-
-	"github.com/jobflow/jobflow/infra"
 )
 
 // Sorter sorts any number of records in fixed memory. What does not fit is spilled
@@ -18,17 +15,16 @@ type Sorter struct {
 	counts []int
 	total  int
 
-	folder string
-	file   *os.File
-	spills blockWriter
-	ends   []int64
+	spills *Shelf
+	// buffer is the one that each spill is written through.
+	buffer []byte
 }
 
 const partitionSize = 2
 
 // NewSorter sorts in memory, and spills to folder, which it creates if need be.
 func NewSorter(memory []byte, partitions int, folder string) *Sorter {
-	return &Sorter{arena: memory[:0:min(len(memory), math.MaxUint32)], counts: make([]int, partitions), folder: folder}
+	return &Sorter{arena: memory[:0:min(len(memory), math.MaxUint32)], counts: make([]int, partitions), spills: NewShelf(folder)}
 }
 
 // Add takes a copy of a record that occurs count times.
@@ -60,27 +56,18 @@ func (s *Sorter) fits(size int) bool {
 // Sorted returns all that was added. The stream is valid until Reset.
 func (s *Sorter) Sorted() *Stream {
 	last := s.sort()
-	if len(s.ends) == 0 {
+	if len(s.spills.runs) == 0 {
 		stream := newStream(last)
 		stream.sorted = last
 		return stream
 	}
-	sources := []source{last}
-	var start int64
-	for _, end := range s.ends {
-		sources = append(sources, &blockReader{from: io.NewSectionReader(s.file, start, end-start), unread: end - start})
-		start = end
-	}
-	return newStream(sources...)
+	return newStream(append(s.spills.sources(), last)...)
 }
 
 // Reset empties the sorter and frees its disk space.
 func (s *Sorter) Reset() {
 	s.empty()
-	if s.file != nil {
-		_ = s.file.Close()
-		s.file, s.spills, s.ends = nil, blockWriter{}, nil
-	}
+	s.spills.Clear()
 }
 
 func (s *Sorter) empty() {
@@ -97,32 +84,18 @@ func (s *Sorter) spill() error {
 }
 
 func (s *Sorter) spillRun(write func(*blockWriter) error) error {
-	err := s.openFile()
-	if err == nil {
-		err = write(&s.spills)
-	}
-	if err == nil {
-		err = s.spills.flush()
-	}
+	err := s.spills.Put(0, func(to io.Writer) error {
+		w := blockWriter{to: to, buffer: s.buffer[:0]}
+		if err := write(&w); err != nil {
+			return err
+		}
+		s.buffer = w.buffer
+		return w.flush()
+	})
 	if err != nil {
-		return fmt.Errorf("spill sorted records: %w", infra.DiskError(s.folder, err))
+		return fmt.Errorf("spill sorted records: %w", err)
 	}
-	s.ends = append(s.ends, s.spills.written)
 	return nil
-}
-
-func (s *Sorter) openFile() (err error) {
-	if s.file != nil {
-		return nil
-	}
-	if err := os.MkdirAll(s.folder, 0o700); err != nil {
-		return err
-	}
-	if s.file, err = os.CreateTemp(s.folder, "spill-"); err != nil {
-		return err
-	}
-	s.spills.to = s.file
-	return os.Remove(s.file.Name())
 }
 
 // sort makes an entry for each record, partition by partition, and sorts them.

@@ -81,6 +81,15 @@ func NewWriter(ctx context.Context, store infra.Writer, folder, name string, lay
 	return w
 }
 
+// WriteRun writes the records that add adds as one run, with no index.
+func WriteRun(to io.Writer, add func(*Writer) error) error {
+	w := &Writer{blocks: blockWriter{to: to}, limit: MaxPartitions}
+	if err := add(w); err != nil {
+		return err
+	}
+	return w.blocks.flush()
+}
+
 // Add appends a record, which must not sort before the last one.
 func (w *Writer) Add(r *Record) error {
 	if err := w.prepare(r.Partition); err != nil {

@@ -12,6 +12,8 @@ const (
 	startCost = 64 << 10
 	// expansion is how many times its size a compressed file is taken to hold.
 	expansion = 4
+	// cachedSpeedup is about how many times faster a split comes from the cache than from its mapper.
+	cachedSpeedup = 8
 	// messageRoom is the part of a message that a task's splits may fill.
 	messageRoom = 400 << 10
 )
@@ -24,13 +26,20 @@ func Content(s task.Split) int64 {
 	return s.Length
 }
 
+func costOf(s task.Split) int64 {
+	if s.Cached {
+		return (Content(s) + startCost) / cachedSpeedup
+	}
+	return Content(s) + startCost
+}
+
 // Pack shares out splits, in order, between tasks, and returns where each task's
 // splits end. There are at least four tasks per slot if there are that many
 // splits. A task gets at most limit splits, and several only within one block.
 func Pack(splits []task.Split, slots, limit int) (ends []int) {
 	var left int64
 	for _, s := range splits {
-		left += Content(s) + startCost
+		left += costOf(s)
 	}
 	wanted := tasksPerSlot * max(1, slots)
 	for first := 0; first < len(splits); first = ends[len(ends)-1] {
@@ -46,7 +55,7 @@ func Pack(splits []task.Split, slots, limit int) (ends []int) {
 func fill(splits []task.Split, share int64) (count int, cost int64) {
 	text := 0
 	for i, s := range splits {
-		own := Content(s) + startCost
+		own := costOf(s)
 		text += messageSize(s.File)
 		if i > 0 && (cost+own/2 > share || cost+own > MaxBlock || text > messageRoom) {
 			return i, cost
@@ -60,7 +69,7 @@ func fill(splits []task.Split, share int64) (count int, cost int64) {
 func messageSize(file *task.File) int {
 	const fixed, escape = 256, len(`\u0000`)
 	size := fixed
-	for _, text := range [...]string{file.Path, file.Version, file.Origin.Path, file.Origin.Version, file.Name} {
+	for _, text := range [...]string{file.Path, file.Version, file.Origin.Path, file.Origin.Version, file.Name, file.Digest} {
 		for i := range len(text) {
 			if c := text[i]; c < ' ' || c >= utf8.RuneSelf || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
 				size += escape

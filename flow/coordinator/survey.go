@@ -46,6 +46,8 @@ type survey struct {
 
 // standing is the run's notice on one fleet, and what it has said about that fleet.
 type standing struct {
+	// refusal is the last error from growing the fleet, which is said once.
+	refusal       string
 	board         fleet.Board
 	demand        int
 	posted, grown time.Time
@@ -195,7 +197,8 @@ func (s *survey) supply(ctx context.Context, name string, slots, demand int) {
 	f := s.fleets[name]
 	if demand > slots && time.Since(f.grown) >= growInterval {
 		var err error
-		if f.growing, err = s.c.Grow(ctx, name, demand); err != nil && ctx.Err() == nil {
+		if f.growing, err = s.c.Grow(ctx, name, demand); err != nil && ctx.Err() == nil && err.Error() != f.refusal {
+			f.refusal = err.Error()
 			s.c.Observer.Say(fmt.Sprintf("cannot grow the fleet %s: %v", name, err))
 		}
 		f.grown = time.Now()

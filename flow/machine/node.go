@@ -183,7 +183,8 @@ func (m *Machine) unfold(n *node) {
 // conclude ends a node whose children have all ended, after publishing its output if it has one.
 func (m *Machine) conclude(n *node, outcome history.Outcome) {
 	switch {
-	case n.verdict != nil:
+	case n.verdict != nil && (n.publication == nil || m.run.Step(n.path).Committing == nil):
+		// A copy that an earlier coordinator began must be finished, whatever the verdict.
 		outcome = *n.verdict
 	case n.failure != nil && (outcome.State != flow.Failed || outcome.Tolerated || n.halted):
 		outcome.State, outcome.Reason, outcome.Error, outcome.Tolerated = flow.Failed, "", n.failure, !n.halted

@@ -5,6 +5,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,6 +75,8 @@ type coordinator struct {
 	paths     map[string]string
 	nearby    map[task.Attempt]*nearbyAttempt
 	lastReady <-chan struct{}
+	// dropStored is closed once the journal says which finished tasks have had to run again.
+	dropStored <-chan struct{}
 	// checkInbox is signalled when a request may be waiting.
 	checkInbox chan struct{}
 	ticks      int
@@ -199,6 +202,9 @@ func (c *coordinator) tick() {
 func (c *coordinator) flush() {
 	effects := c.machine.Effects()
 	c.recorder.add(effects.Records)
+	if slices.ContainsFunc(effects.Records, func(record history.Record) bool { return record.Dropped != nil }) {
+		c.dropStored = c.recorder.barrier()
+	}
 	for _, preparation := range effects.Prepare {
 		c.prepare(preparation)
 	}

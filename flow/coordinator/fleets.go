@@ -82,7 +82,12 @@ func (f *fleets) open(name string, listeners int) *opening {
 // send queues assignments. The queues retry what can be retried, so a failure ends the coordinator.
 func (f *fleets) send(fleet string, assignments []task.Assignment) {
 	c, openings, backlog := f.c, f.openFor(fleet), f.backlogged(fleet)
+	dropStored := c.dropStored
 	c.spawn(func() error {
+		// A successor must not take a result that rests on remade data for one that rests on the old.
+		if dropStored != nil && !c.await(dropStored) {
+			return nil
+		}
 		for _, o := range openings {
 			if !c.await(o.done) {
 				return nil

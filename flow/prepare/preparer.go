@@ -95,12 +95,14 @@ type Ready struct {
 // Job prepares a step, and returns the event that tells the machine how it went.
 func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Prepared) {
 	event := machine.Prepared{Path: request.Path}
-	ready, restored := p.restore(ctx, request.Job)
-	if !restored {
+	ready, restored, err := p.restore(ctx, request.Job)
+	if err != nil {
+		event.Failure = task.FailureOf(err, task.Transient)
+		return Ready{}, event
+	} else if !restored {
 		if request.Job != "" && request.Step.MapReduce == nil {
 			request.ID = request.Job
 		}
-		var err error
 		if ready, event.Skip, err = p.build(ctx, request); err != nil {
 			event.Failure = task.FailureOf(err, task.Fatal)
 		}
@@ -115,19 +117,6 @@ func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Pre
 		}
 	}
 	return ready, event
-}
-
-// restore loads an earlier coordinator's job. One that cannot be read is planned again.
-func (p *Preparer) restore(ctx context.Context, id string) (Ready, bool) {
-	if id == "" {
-		return Ready{}, false
-	}
-	job, err := steps.LoadJob(ctx, p.store, p.root, p.submission.User, id)
-	if err != nil {
-		return Ready{}, false
-	}
-	plan, err := steps.LoadPlan(ctx, p.store, p.kinds.For(job), job)
-	return Ready{Job: job, Plan: plan, Saved: true}, err == nil
 }
 
 func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, skip bool, err error) {

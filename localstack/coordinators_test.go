@@ -61,8 +61,10 @@ func newCrash(t *testing.T) *crash {
 func (c *crash) inspect(id string) {
 	c.Helper()
 	files := c.tree("s3://BUCKET/out")
+	_, marked := files["_SUCCESS"]
 	delete(files, "_jobflow_claim")
-	if _, whole := files["_SUCCESS"]; whole && !maps.Equal(files, c.old) && !maps.Equal(files, c.want.Files) {
+	// On its way out, the old _SUCCESS holds a tombstone.
+	if files["_SUCCESS"] = ""; marked && !maps.Equal(files, c.old) && !maps.Equal(files, c.want.Files) {
 		c.Errorf("_SUCCESS stands over a mixture: %q", slices.Collect(maps.Keys(files)))
 	}
 	for _, attempt := range attempts(c.history(id), flow.Succeeded) {

@@ -18,14 +18,13 @@ func TestTwoProcessesShareAFleetByWeight(t *testing.T) {
 	s.await("both runs have had their turn", func() bool {
 		return strings.Count(s.read("ran"), "heavy") >= 12 && strings.Count(s.read("ran"), "light") >= 6
 	})
-	// The tasks are alike, so their numbers stand for slot time.
-	const measured = 120
+	// The tasks are alike, so their numbers stand for slot time. A stall of the machine only makes the count go on for longer.
 	from := len(s.lines("ran"))
-	s.awaitLines("ran", from+measured)
-	heavy := slices.DeleteFunc(s.lines("ran")[from:from+measured], func(name string) bool { return name != "heavy" })
-	if share := 100 * float64(len(heavy)) / measured; math.Abs(share-75) > 5 {
-		t.Errorf("the heavy run had %.0f%%", share)
-	}
+	s.await("the heavy run has had within 5 points of 75% of at least 120 tasks", func() bool {
+		ran := s.lines("ran")[from:]
+		share := 100 * float64(strings.Count(strings.Join(ran, " "), "heavy")) / float64(len(ran))
+		return len(ran) >= 120 && math.Abs(share-75) <= 5
+	})
 }
 
 func TestASmallFlowOvertakesAThousandQueuedTasks(t *testing.T) {

@@ -1,6 +1,7 @@
 package localstack
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -114,6 +115,9 @@ func (s *site) tree(folder string) map[string]string {
 	if folder = s.expand(folder); infra.IsRemote(folder) {
 		for _, object := range s.objects(folder) {
 			data, _, err := infra.ReadAll(s.Context(), s.store, object.Path)
+			if errors.Is(err, fs.ErrNotExist) {
+				continue // A killed process's last request has removed it since the listing.
+			}
 			s.check(err)
 			files[strings.TrimPrefix(object.Path, folder+"/")] = string(data)
 		}

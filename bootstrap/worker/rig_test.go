@@ -101,7 +101,9 @@ func (r *rig) worker(config worker.Config) {
 }
 
 // start coordinates a flow, and returns a function that waits for it to succeed.
-func (r *rig) start(text string) (wait func() *history.Run) {
+func (r *rig) start(text string) (wait func() *history.Run) { return r.startIn(r.Context(), text) }
+
+func (r *rig) startIn(ctx context.Context, text string) (wait func() *history.Run) {
 	f, err := flow.Parse("flow.yaml", []byte(text))
 	r.check(err)
 	f.Dir = os.TempDir()
@@ -115,7 +117,7 @@ func (r *rig) start(text string) (wait func() *history.Run) {
 	charge, err := office.Submit(r.Context(), id, submission)
 	r.check(err)
 	ended := make(chan error, 1)
-	r.others.Go(func() { ended <- coordinator.Run(r.Context(), config, charge) })
+	r.others.Go(func() { ended <- coordinator.Run(ctx, config, charge) })
 	return func() *history.Run {
 		r.check(<-ended)
 		if charge.Run.State != flow.Succeeded {

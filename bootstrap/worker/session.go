@@ -141,7 +141,7 @@ func (s *session) refresh(ctx context.Context, maxAge time.Duration) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	orphaned := head.Lease > 0 && s.w.Store.Now().Sub(object.Modified) > orphanLeases*max(head.Lease, s.w.Lease)
+	orphaned := s.w.Store.Now().Sub(object.Modified) > orphanLeases*max(head.Lease, s.w.Lease)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.head, s.headRead = head, began

@@ -9,7 +9,7 @@ import (
 
 const (
 	// shortTask is the longest task for which the round trips between two are worth
-	// hiding. It is also how long a task that was fetched early may wait for its slot.
+	// hiding.
 	shortTask = 2 * time.Second
 	// maxAhead is the most tasks that are fetched early for one slot.
 	maxAhead = 4
@@ -21,6 +21,8 @@ const (
 // a run has a backlog, a slot's next task is fetched just before the slot comes free.
 type slots struct {
 	total int
+	// patience is how long a task that was fetched early may wait for its slot.
+	patience time.Duration
 	// changed is signalled when there may be more room.
 	changed chan struct{}
 
@@ -92,7 +94,7 @@ func (s *slots) occupy(ctx context.Context, seat *seat, claim time.Duration, bac
 	s.update(func() { seat.state, s.roundTrip = waiting, follow(s.roundTrip, claim) })
 	select {
 	case <-seat.granted:
-	case <-time.After(shortTask):
+	case <-time.After(s.patience):
 		return false
 	case <-ctx.Done():
 		return false

@@ -74,7 +74,7 @@ type worker struct {
 func Run(ctx context.Context, config Config) error {
 	w := &worker{
 		Config: config, tasks: config.Queues.Queue(config.Root.TaskQueue(config.Fleet)),
-		slots:     &slots{total: config.Executor.Slots, changed: make(chan struct{}, 1)},
+		slots:     &slots{total: config.Executor.Slots, patience: min(shortTask, config.Lease/2), changed: make(chan struct{}, 1)},
 		idleSince: time.Now(), sessions: map[sessionKey]*session{}, coordinating: map[string]bool{},
 	}
 	board := &fleet.Board{Store: w.Store, Root: w.Root}

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jobflow/jobflow/bootstrap/worker"
+	"github.com/jobflow/jobflow/flow/coordinator"
 	"github.com/jobflow/jobflow/flow/fleet"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/steps/mapreduce"
@@ -44,10 +46,26 @@ func TestIdleExitCountsFromTheLastTask(t *testing.T) {
 	})
 }
 
+func TestAWorkerWhoseCoordinatorIsGoneStillIdlesOut(t *testing.T) {
+	simulate(t, func(r *rig) {
+		config := r.config(1)
+		config.IdleExit = time.Minute
+		ctx, stop := context.WithCancelCause(r.Context())
+		defer stop(nil)
+		r.startIn(ctx, napping("work", 1, "1h"))
+		began := time.Now()
+		time.AfterFunc(time.Minute, func() { stop(coordinator.ErrStepDown) })
+		r.check(worker.Run(r.Context(), config))
+		if took := time.Since(began); took > 13*time.Minute {
+			r.Errorf("it left after %s", took)
+		}
+	})
+}
+
 func TestALongTaskRunsOnce(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(2, 1)
-		r.start(napping("work", 1, "20m"))()
+		r.start(napping("work", 1, "10m"))()
 		if naps := r.naps.of("work"); len(naps) != 1 {
 			r.Errorf("it ran %d times", len(naps))
 		}

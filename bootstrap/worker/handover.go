@@ -72,6 +72,11 @@ func (w *worker) watch(ctx context.Context, queue infra.Queue, message infra.Mes
 		if err := queue.Send(w.leaving, message.Body); err != nil {
 			return err
 		}
+	default:
+		// If the run's end did not reach its head, the message must bring someone to put it there.
+		if head, err := journal.ReadHead(w.leaving, w.Store, w.Root, run); err != nil || !head.State.Ended() {
+			return err
+		}
 	}
 	// If this receipt has gone stale, the message comes round again and is deleted then.
 	return queue.Delete(w.leaving, message.Receipt)

@@ -23,6 +23,8 @@ func (ev Add) apply(m *Machine) {
 		var err error
 		if edges, err = m.checkAddition(addition.Steps); err != nil {
 			addition.Refused = err.Error()
+		} else if addition.Wait && m.needDriver(edges, addition.Driver) {
+			edges, addition.Refused = nil, fmt.Sprintf("they cannot start until %s has ended, so it would wait for them for ever; leave out --wait, or that need", addition.Driver)
 		}
 	}
 	m.record(history.Record{Added: &addition})
@@ -50,6 +52,22 @@ func (m *Machine) await(addition *history.Addition) {
 		f.yield(true)
 		m.waiting = append(m.waiting, f)
 	}
+}
+
+// needDriver reports whether new steps need the step at that path, directly or through others.
+func (m *Machine) needDriver(added []flow.Edges, driver string) bool {
+	seen := map[int]bool{}
+	var leads func(flow.Edges) bool
+	leads = func(edges flow.Edges) bool {
+		return slices.ContainsFunc(edges.Needs, func(need int) bool {
+			if need >= len(m.top.steps) || seen[need] || m.top.outcomes[need].State.Ended() {
+				return false
+			}
+			seen[need] = true
+			return history.Inside(driver, m.top.steps[need].Name) || leads(m.top.edges[need])
+		})
+	}
+	return slices.ContainsFunc(added, leads)
 }
 
 // repeats reports whether an earlier attempt of the same driver added steps of these names.

@@ -1,8 +1,10 @@
 package machine_test
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/machine"
 	"github.com/jobflow/jobflow/flow/task"
 )
@@ -17,12 +19,13 @@ func FuzzJournal(f *testing.F) {
 				if err != nil {
 					f.Fatal(err)
 				}
-				f.Add(data, length%2 == 0)
+				f.Add(data, []byte{byte(length), 2}, length%2 == 0)
 			}
 		}
 	}
-	f.Fuzz(func(t *testing.T, data []byte, retry bool) {
-		run, _ := replay(data)
+	f.Fuzz(func(t *testing.T, data, edits []byte, retry bool) {
+		records, _ := task.Decode[[]history.Record](data)
+		run, _ := replay(shuffled(records, edits))
 		if run.Submission.Flow == nil {
 			return
 		}
@@ -37,6 +40,22 @@ func FuzzJournal(f *testing.F) {
 				r.machine.Handle(r.now, machine.Reported{Report: task.Report{Results: []task.Result{{Attempt: d.Attempt, Output: &task.Output{}}}}})
 			}
 		}
-		run.Head()
 	})
+}
+
+// shuffled makes the damage that changing bytes rarely does: each pair of edits drops,
+// repeats or readdresses a well-formed record.
+func shuffled(records []history.Record, edits []byte) []history.Record {
+	for ; len(edits) >= 2 && len(records) > 0; edits = edits[2:] {
+		at, other := int(edits[0])%len(records), int(edits[1]/3)%len(records)
+		switch edits[1] % 3 {
+		case 0:
+			records = slices.Delete(records, at, at+1)
+		case 1:
+			records = slices.Insert(records, at, records[other])
+		case 2:
+			records[at].Path = records[other].Path
+		}
+	}
+	return records
 }

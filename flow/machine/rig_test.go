@@ -63,19 +63,19 @@ func (r *rig) restart(retry bool) {
 	if err != nil {
 		r.Fatal(err)
 	}
-	if r.run, err = replay(data); err != nil {
+	records, err := task.Decode[[]history.Record](data)
+	if err != nil {
+		r.Fatal(err)
+	}
+	if r.run, err = replay(records); err != nil {
 		r.Fatal(err)
 	}
 	r.begin(retry)
 }
 
 // replay returns what the records up to the first bad one make.
-func replay(data []byte) (*history.Run, error) {
+func replay(records []history.Record) (*history.Run, error) {
 	run := history.New("run")
-	records, err := task.Decode[[]history.Record](data)
-	if err != nil {
-		return run, err
-	}
 	for _, record := range records {
 		if err := run.Check(record); err != nil {
 			return run, err

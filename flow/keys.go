@@ -10,7 +10,7 @@ import (
 var flowShape = sync.OnceValue(func() shape[Flow] {
 	s := object(slices.Concat(
 		[]key[Flow]{
-			field("name", name(), func(f *Flow) *string { return &f.Name }, "The flow's name; by default the file's."),
+			field("name", title(), func(f *Flow) *string { return &f.Name }, "The flow's name, any one line of text; by default the file's."),
 			field("params", mapOf(name(), paramDefault()), func(f *Flow) *map[string]*string { return &f.Params },
 				"Parameters and their defaults; null means required. Tasks see $JOBFLOW_PARAM_NAME."),
 			field("secrets", oneOrMore(variableName()), func(f *Flow) *[]string { return &f.Secrets },

@@ -2,8 +2,10 @@ package flow
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"strings"
+	"unicode"
 )
 
 // Parse reads and validates a flow file. Its error is Problems, each with its
@@ -48,8 +50,7 @@ func ParseSteps(file string, data []byte) ([]Step, error) {
 
 // nameOfFile turns a file's stem into a valid name.
 func nameOfFile(file string) string {
-	stem := strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
-	words := strings.FieldsFunc(stem, func(r rune) bool { return !isAlphanumeric(r) && r != '_' })
-	name := strings.Join(words, "-")
-	return cmp.Or(name[:min(len(name), maxNameLength)], "flow")
+	stem := strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "_")
+	stem = strings.Join(strings.FieldsFunc(stem, func(r rune) bool { return breaksLine(r) || r == '{' }), " ")
+	return cmp.Or(fmt.Sprintf("%.*s", maxNameLength, strings.TrimLeftFunc(stem, func(r rune) bool { return r == '.' || unicode.IsSpace(r) })), "flow")
 }

@@ -157,13 +157,43 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestNameDefaultsToTheFilesStem(t *testing.T) {
-	for file, want := range map[string]string{"dir/word_count.yaml": "word_count", "my flow.v2.yml": "my-flow-v2", "-": "flow"} {
+	for file, want := range map[string]string{"dir/word_count.yaml": "word_count", "my flow.v2.yml": "my flow.v2", "日报.yaml": "日报", "a\nb": "a b", "...yaml": "flow"} {
 		f, err := flow.Parse(file, []byte("steps: [{name: a, run: x}]"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		same(t, want, f.Name)
 	}
+}
+
+func TestAFlowsNameIsAnyOneLine(t *testing.T) {
+	for name, valid := range map[string]bool{
+		"Word count": true, "Données: été/2027 #1": true, strings.Repeat("語", 100): true,
+		strings.Repeat("語", 101): false, "two\nlines": false, "\x1b[2J": false, "..": false, " ": false,
+	} {
+		f := &flow.Flow{Name: name, Steps: []flow.Step{{Name: "a", Run: flow.Command{Shell: "x"}}}}
+		if err := f.Validate(); (err == nil) != valid {
+			t.Errorf("%q: %v", name, err)
+		} else if text, _ := f.YAML(); valid {
+			same(t, name, parse(t, string(text)).Name)
+		}
+	}
+}
+
+func TestNoBreakSpacesAreNamedWhereTheyBreakTheFile(t *testing.T) {
+	for text, place := range map[string]string{
+		"steps:\n__- name: a\n____run: x":                     "2:1",
+		"steps:\n  - name: a\n  __run: x":                     "3:3",
+		"steps:\n  -_name: a\n    run: x":                     "2:4",
+		"steps:\n  - name:_a\n    run: x":                     "2:10",
+		"name: é_b\nsteps: [{name: a, run: x, timeout: 5s_}]": "2:38",
+	} {
+		_, err := flow.Parse("f", []byte(strings.ReplaceAll(text, "_", "\u00a0")))
+		if err == nil || !strings.Contains(err.Error(), "f:"+place+": this is a no-break space") {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+	same(t, "echo a:\u00a0b", parse(t, "steps: [{name: a, run: 'echo a:\u00a0b'}]").Steps[0].Run.Shell)
 }
 
 func TestAnchorsAndMerges(t *testing.T) {

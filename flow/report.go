@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -58,12 +59,34 @@ func (r *report) find(line, near int, text string) int {
 	return best
 }
 
+// oddSpace points out the first space of another kind that may have caused the problems:
+// one on a faulty line, or where YAML wants a plain one. Text copied from web pages has them.
+func (r *report) oddSpace() Problems {
+	faulty := map[int]bool{}
+	for _, problem := range r.problems {
+		faulty[problem.Line] = true
+	}
+	for i, line := range r.lines {
+		at := strings.IndexFunc(line, func(c rune) bool { return c != ' ' && unicode.Is(unicode.Zs, c) })
+		if at < 0 {
+			continue
+		}
+		lead := strings.TrimLeft(line[:at], " -")
+		if afterKey := strings.HasSuffix(lead, ":") && !strings.Contains(lead, " "); lead == "" || afterKey || faulty[i+1] {
+			space, _ := utf8.DecodeRuneInString(line[at:])
+			message := fmt.Sprintf("this is a no-break space or the like (%U), which YAML reads as a letter; replace each with an ordinary space", space)
+			return Problems{{File: r.file, Line: i + 1, Column: utf8.RuneCountInString(line[:at]) + 1, Message: message}}
+		}
+	}
+	return nil
+}
+
 // err returns the problems in the order of the file, or nil.
 func (r *report) err() error {
 	if len(r.problems) == 0 {
 		return nil
 	}
-	problems := slices.Clone(r.problems)
+	problems := slices.Concat(r.oddSpace(), r.problems)
 	slices.SortStableFunc(problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/jobflow/jobflow/flow/expr"
@@ -118,6 +119,22 @@ func identifier(others string, longest int) shape[string] {
 }
 
 func name() shape[string] { return identifier("_-", maxNameLength) }
+
+// title is a flow's own name, which no path or expression has to spell.
+func title() shape[string] {
+	return checked(text(), func(title string) string {
+		switch {
+		case strings.ContainsFunc(title, breaksLine) || utf8.RuneCountInString(title) > maxNameLength:
+			return fmt.Sprintf("%.110q is not a valid name; use one line of at most %d characters", title, maxNameLength)
+		case strings.Trim(title, ".") == "":
+			// A URL could not hold it.
+			return fmt.Sprintf("%q is not a valid name; use more than dots", title)
+		}
+		return ""
+	})
+}
+
+func breaksLine(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) }
 
 // poolName admits dots, as in Hadoop's root.etl.
 func poolName() shape[string] { return identifier("_.-", maxNameLength) }

@@ -19,6 +19,9 @@ func Locate(dir, written string) (string, error) {
 		if path.IsAbs(written) {
 			return path.Clean(written), nil
 		}
+		if first, _, _ := strings.Cut(written, "/"); first == "~" || strings.HasPrefix(first, "$") && !strings.HasPrefix(first, "${{") {
+			return "", fmt.Errorf("%s: only a shell expands %s; write the path in full, pass it as a parameter, or write ./%[1]s if that is its name", written, first)
+		}
 		return Join(dir, written), nil
 	}
 	rest := written[len(match[0]):]

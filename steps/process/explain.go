@@ -83,7 +83,7 @@ func stalled(spec *Spec, stderr string) error {
 func cutShort(spec *Spec, stderr string) error {
 	return &task.Failure{
 		Class:   task.Program,
-		Message: spec.Name + " exited while a process that it started was still printing, so its output is incomplete",
+		Message: spec.Name + " exited while a process that it started could still print, so its output may be incomplete",
 		Hint:    "end the command with `wait`, or redirect the background process's output",
 		Stderr:  stderr,
 	}

@@ -46,11 +46,9 @@ type pipe struct {
 	bulk, large    bool
 	moved          func()
 	abandoned      atomic.Bool
-	// readingSince is when the Read that is now waiting began, if there is one.
-	readingSince atomic.Pointer[time.Time]
-	sinceWait    int
-	leftover     int
-	atEnd        chan struct{}
+	sinceWait      int
+	leftover       int
+	atEnd          chan struct{}
 }
 
 func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
@@ -84,9 +82,7 @@ func (p *pipe) Read(into []byte) (int, error) {
 	if len(into) == 0 {
 		return 0, nil
 	}
-	p.readingSince.Store(new(time.Now()))
 	n, err := p.move(p.raw.Read, unix.Read, into)
-	p.readingSince.Store(nil)
 	if p.abandoned.Load() {
 		p.leftover += n
 	}
@@ -100,10 +96,17 @@ func (p *pipe) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// quietFor reports whether the pipe has ended, or has been empty for that long.
-func (p *pipe) quietFor(least time.Duration) bool {
-	since := p.readingSince.Load()
-	return p.ended() || since != nil && time.Since(*since) >= least
+// hasWriter reports whether any process still holds the other end. Silence proves
+// nothing: sort prints only once it has finished.
+func (p *pipe) hasWriter() bool {
+	state := []unix.PollFd{{Events: unix.POLLIN}}
+	err := p.raw.Control(func(fd uintptr) {
+		state[0].Fd = int32(fd)
+		for _, err := unix.Poll(state, 0); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll(state, 0)
+		}
+	})
+	return err == nil && state[0].Revents&unix.POLLHUP == 0
 }
 
 func (p *pipe) ended() bool {

@@ -22,7 +22,7 @@ import (
 // and after the command that started them has exited.
 const grace = 2 * time.Second
 
-// printingGraces is how many graces a straggler gets while it keeps printing.
+// printingGraces is how many graces a straggler gets while it could print records.
 const printingGraces = 3
 
 var (
@@ -193,14 +193,14 @@ func (p *Process) supervise(ctx context.Context, release func()) {
 
 // endStragglers ends what an exited command left in its group. Those that hold its
 // output, such as the reader of a process substitution, first get time to finish. It
-// reports whether it cut any of them short, and whether they were still printing records.
+// reports whether it cut any of them short, and whether they could still have printed records.
 func (p *Process) endStragglers(ctx context.Context) (ended, printing bool) {
 	defer p.signal(unix.SIGKILL)
 	for range printingGraces {
 		if p.streams.awaitEnd(ctx, grace) || !p.signal(0) {
 			return false, false
 		}
-		if printing = p.spec.Stdout == nil && !p.spec.LogStdout && !p.streams.stdout.quietFor(grace/2); !printing {
+		if printing = p.spec.Stdout == nil && !p.spec.LogStdout && p.streams.stdout.hasWriter(); !printing {
 			break
 		}
 	}

@@ -179,7 +179,7 @@ func TestCancellationEndsTheGroup(t *testing.T) {
 
 func TestChildrenLeftBehindAreEnded(t *testing.T) {
 	t.Parallel()
-	for line, noted := range map[string]bool{"sleep 60 & echo $!": true, "sleep 60 >/dev/null 2>&1 & echo $!": false} {
+	for line, noted := range map[string]bool{"sleep 60 >/dev/null & echo $!": true, "sleep 60 >/dev/null 2>&1 & echo $!": false} {
 		var log bytes.Buffer
 		spec := specOf(t, shell(line))
 		spec.Log = &log
@@ -191,16 +191,16 @@ func TestChildrenLeftBehindAreEnded(t *testing.T) {
 	}
 }
 
-func TestAChildThatIsStillPrintingIsAwaitedOrFailsTheTask(t *testing.T) {
+func TestAChildThatCouldStillPrintIsAwaitedOrFailsTheTask(t *testing.T) {
 	t.Parallel()
-	finite := start(t.Context(), t, specOf(t, shell("for i in {1..25}; do sleep 0.1; echo; done &")))
-	endless := start(t.Context(), t, specOf(t, shell("for i in {1..600}; do sleep 0.1; echo; done &")))
+	finite := start(t.Context(), t, specOf(t, shell("{ sleep 2.5; printf %25s; } &")))
+	endless := start(t.Context(), t, specOf(t, shell("sleep 60 &")))
 	output, _ := io.ReadAll(finite)
 	if _, err := finite.Wait(); err != nil || len(output) != 25 {
-		t.Errorf("got %d lines, %v", len(output), err)
+		t.Errorf("got %d bytes, %v", len(output), err)
 	}
 	_, _ = io.Copy(io.Discard, endless)
-	if _, err := endless.Wait(); !strings.Contains(fmt.Sprint(err), "its output is incomplete") {
+	if _, err := endless.Wait(); !strings.Contains(fmt.Sprint(err), "its output may be incomplete") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -103,6 +103,9 @@ func (j *streamingJob) command(option, written string) (flow.Command, error) {
 	if len(words) == 0 {
 		return flow.Command{}, refuse(ExitFailed, "-%s %q names no program", option, written)
 	}
+	if at := slices.IndexFunc(words, isShellOperator); at >= 0 && !strings.ContainsAny(written, `"'`) {
+		j.warn("-%s runs without a shell, as in Hadoop, so %s is passed to %s as an argument; for a shell, write \"bash -c '%s'\"", option, words[at], words[0], written)
+	}
 	if name, source, shipped := j.shippedProgram(words[0]); shipped {
 		words = slices.Concat(j.interpreterOf(source), []string{"./" + name}, words[1:])
 	} else if javaClassPattern.MatchString(written) {
@@ -112,6 +115,10 @@ func (j *streamingJob) command(option, written string) (flow.Command, error) {
 		words[i] = literal(words[i])
 	}
 	return flow.Command{Args: words}, nil
+}
+
+func isShellOperator(word string) bool {
+	return slices.Contains([]string{"|", "||", "&&", ">", "<", "2>&1"}, word)
 }
 
 // shippedProgram finds a program among the shipped files, where Hadoop looks before

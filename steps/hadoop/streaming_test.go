@@ -149,6 +149,7 @@ func TestParseStreamingWarns(t *testing.T) {
 		"-mapper|cat|-background": "--detach",
 		"-mapper|cat|-jt|yarn:1":  "-jt has no effect",
 		"-reducer|wc":             "as by -mapper cat",
+		"-mapper|cat > x":         "without a shell",
 	} {
 		if _, warnings, err := ParseStreaming(arguments(line), "/job", readFile); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], want) {
 			t.Errorf("%s: error %v, warnings %q; want %q", line, err, warnings, want)

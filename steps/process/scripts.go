@@ -67,7 +67,7 @@ func stagingAdvice(name string) string {
 	top, _, nested := strings.Cut(name, "/")
 	switch {
 	case !nested:
-		return fmt.Sprintf("add `files: [%s]`", name)
+		return fmt.Sprintf("add `files: [%s]` (for jobflow streaming, -files %[1]s)", name)
 	case top == "..":
 		return fmt.Sprintf("add `files: [%s]` and call it ./%s", name, path.Base(name))
 	}

@@ -79,7 +79,9 @@ func (w *walker) visit(path string, folder bool) bool {
 	if err != nil {
 		return w.fail(err)
 	}
-	return w.yield(objectOf(path, info), nil)
+	object := objectOf(path, info)
+	object.Dangling = info.Mode()&fs.ModeSymlink != 0
+	return w.yield(object, nil)
 }
 
 // read returns a folder's children in order, and the folder itself.

@@ -100,6 +100,8 @@ func (l lister) matched(ctx context.Context, base string, m match) ([]task.File,
 	switch {
 	case l.excluded.match(m.Path, relative(base, m.Path)):
 		return nil, nil
+	case m.Dangling:
+		return nil, dangling(m.Path)
 	case m.Folder:
 		inside, err := l.list(ctx, m.Path, infra.Listing{Shallow: !l.query.Recursive})
 		if err != nil {
@@ -131,6 +133,8 @@ func (l lister) folder(folder string, inside []infra.Object) ([]task.File, error
 		switch {
 		case skipped(name):
 			continue
+		case object.Dangling:
+			return nil, dangling(object.Path)
 		case object.Folder:
 			return nil, fmt.Errorf("input %s holds the folder %s: set mapreduce.input.fileinputformat.input.dir.recursive=true to read it too, or name the files with a glob",
 				folder, name)
@@ -147,4 +151,8 @@ func (l lister) folder(folder string, inside []infra.Object) ([]task.File, error
 
 func noSuccess(folder string) error {
 	return &MissingError{folder, "has no " + commit.SuccessName + " file, which require_success asks for"}
+}
+
+func dangling(link string) error {
+	return &MissingError{link, "is a symbolic link to nothing: repair it, or leave it out with exclude"}
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,6 +29,8 @@ func openForeground(c *cli.Context, f *flow.Flow, json bool) (*foreground, error
 	if err != nil {
 		return nil, err
 	}
+	// A reader that goes away, as head does, must not take the run with it. Unlike Ignore, this leaves steps their SIGPIPE.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	screen := report.NewScreen(os.Stderr)
 	options.Stdout, options.Stderr = screen.Relay(os.Stdout), screen.Relay(os.Stderr)
 	if json {

@@ -28,7 +28,12 @@ func Load(file string, checks ...flow.Check) (*flow.Flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Dir, err = filepath.Abs(filepath.Dir(file)); err != nil {
+	dir := filepath.Dir(file)
+	if dir == "/dev" || dir == "/dev/fd" || dir == "/proc/self/fd" {
+		// A flow from /dev/stdin or <(…) has no folder of its own.
+		dir = "."
+	}
+	if f.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
 	return f, hadoop.Normalize(f)

@@ -16,24 +16,30 @@ import (
 )
 
 func gcCommand() *cli.Command {
-	age := func(name, usage string, fallback time.Duration) cli.Flag {
-		return &cli.StringFlag{Name: name, Usage: usage, DefaultText: timetext.FormatDuration(fallback)}
-	}
 	return &cli.Command{
 		Name:  "gc",
 		Usage: "remove old runs, and what no run needs any more",
 		Description: "It never removes an output or what a live run needs. jobflow serve does this by itself.\n\n" +
 			"Examples:\n  jobflow gc --dry-run\n  jobflow gc --resumable 2d --keep-runs 90d",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Aliases: []string{"n"}, Usage: "list what would go, and change nothing", DisableDefaultText: true},
-			age("resumable", "keep an unsuccessful run resumable for `TIME`", gc.DefaultResumable),
-			age("keep-runs", "keep an ended run's records and logs for `TIME`", gc.DefaultKeepRuns),
-			age("keep-artifacts", "keep a staged file that no job lists for `TIME`", gc.DefaultKeepArtifacts),
-			age("keep-cache", "keep cached map output for `TIME`", gc.DefaultKeepCache),
-			&cli.StringFlag{Name: "cache-size", Usage: "keep at most `SIZE` of cached map output", DefaultText: humanize.IBytes(gc.DefaultCacheSize)},
 			rootFlag(), jsonFlag(),
-		},
+		}, retentionFlags()...),
 		Action: collect,
+	}
+}
+
+// retentionFlags are the options that gcOptions reads.
+func retentionFlags() []cli.Flag {
+	age := func(name, usage string, fallback time.Duration) cli.Flag {
+		return &cli.StringFlag{Name: name, Usage: usage, DefaultText: timetext.FormatDuration(fallback)}
+	}
+	return []cli.Flag{
+		age("resumable", "keep an unsuccessful run resumable for `TIME`", gc.DefaultResumable),
+		age("keep-runs", "keep an ended run's records and logs for `TIME`", gc.DefaultKeepRuns),
+		age("keep-artifacts", "keep a staged file that no job lists for `TIME`", gc.DefaultKeepArtifacts),
+		age("keep-cache", "keep cached map output for `TIME`", gc.DefaultKeepCache),
+		&cli.StringFlag{Name: "cache-size", Usage: "keep at most `SIZE` of cached map output", DefaultText: humanize.IBytes(gc.DefaultCacheSize)},
 	}
 }
 

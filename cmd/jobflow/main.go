@@ -44,7 +44,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			runCommand(), streamingCommand(), initCommand(), validateCommand(), planCommand(),
 			listCommand(), statusCommand(), cancelCommand(), resumeCommand(), addStepsCommand(),
-			workerCommand(), workersCommand(), infraCommand(),
+			serveCommand(), backfillCommand(), workerCommand(), workersCommand(), infraCommand(),
 			logsCommand(), replayCommand(), gcCommand(), schemaCommand(), completionCommand(), completeCommand(),
 		},
 		Action:                    unknownCommand,

@@ -37,6 +37,10 @@ func fleetFlag(usage string) cli.Flag {
 	return &cli.StringFlag{Name: "fleet", Usage: usage, DefaultText: "default"}
 }
 
+func engineFlag() cli.Flag {
+	return &cli.StringFlag{Name: "engine", Usage: "run on `ENGINE`: local, fleet or emr", DefaultText: "by the root"}
+}
+
 func paramFlag() cli.Flag {
 	return &cli.StringSliceFlag{Name: "param", Usage: "set a parameter, as `NAME=VALUE`", KeepSpace: true}
 }

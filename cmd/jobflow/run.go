@@ -30,7 +30,7 @@ func runCommand() *cli.Command {
 func requestFlags() []cli.Flag {
 	return []cli.Flag{
 		paramFlag(), rootFlag(), slotsFlag(), fleetFlag("send tasks to the fleet `NAME`"),
-		&cli.StringFlag{Name: "engine", Usage: "run on `ENGINE`: local, fleet or emr", DefaultText: "by the root"},
+		engineFlag(),
 		&cli.StringFlag{Name: "at", Usage: "set run.time to `TIME`", DefaultText: "now"},
 		&cli.StringSliceFlag{Name: "step", Usage: "run only the top-level step `NAME`"},
 		jsonFlag(),

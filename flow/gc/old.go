@@ -13,6 +13,7 @@ import (
 	"github.com/jobflow/jobflow/bootstrap/staging"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/flow/ticks"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 )
@@ -47,10 +48,22 @@ func (p *pass) removeOld(ctx context.Context) error {
 	err = each(stock.spent, func(folder string) error { return p.remove(func() error { return p.store.DeleteFolder(ctx, folder) }) })
 	if err == nil {
 		err = each(old, func(r *run) error {
-			return p.remove(func() error { return journal.Remove(ctx, p.store, p.root, r.ID) }, Item{Kind: Run, Name: r.ID})
+			return p.remove(func() error { return p.removeRun(ctx, r.ID) }, Item{Kind: Run, Name: r.ID})
 		})
 	}
 	return errors.Join(artifactsErr, err)
+}
+
+// removeRun first keeps how a tick's run ended, for backfills. A removal that was cut short has done so.
+func (p *pass) removeRun(ctx context.Context, id string) error {
+	run, _, err := journal.Load(ctx, p.store, p.root, id)
+	if err == nil {
+		err = ticks.Record(ctx, p.store, p.root, run)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return journal.Remove(ctx, p.store, p.root, id)
 }
 
 func (p *pass) isOld(r *run) bool { return r.over() && p.now.Sub(r.lastActive()) > p.KeepRuns }

@@ -14,10 +14,8 @@ import (
 // shownFailures is how many of a run's failures are told in full.
 const shownFailures = 3
 
-// Failures writes why a run did not succeed, and the commands that go on from there.
-// options is what those commands need to find the root.
-func Failures(w io.Writer, run *history.Run, options string) {
-	var failures []*task.Failure
+// Causes returns the failures at the bottom of a run's lack of success.
+func Causes(run *history.Run) (failures []*task.Failure) {
 	for step := range run.All() {
 		if step.Error != nil && step.Error.Step == step.Path {
 			failures = append(failures, step.Error)
@@ -26,11 +24,26 @@ func Failures(w io.Writer, run *history.Run, options string) {
 	if len(failures) == 0 && run.Error != nil {
 		failures = append(failures, run.Error)
 	}
+	return failures
+}
+
+// ReplayCommand returns the command that runs a failed task again, if one can.
+func ReplayCommand(run *history.Run, failure *task.Failure, options string) string {
+	if failure.Task == "" || failure.Class == task.Declined || run.Submission.Engine == history.EMR {
+		return ""
+	}
+	return fmt.Sprintf("jobflow replay %s %s%s", run.ID, failure.Task, options)
+}
+
+// Failures writes why a run did not succeed, and the commands that go on from there.
+// options is what those commands need to find the root.
+func Failures(w io.Writer, run *history.Run, options string) {
+	failures := Causes(run)
 	for _, failure := range failures[:min(len(failures), shownFailures)] {
 		fmt.Fprintln(w)
 		Failure(w, failure)
-		if failure.Task != "" && failure.Class != task.Declined && run.Submission.Engine != history.EMR {
-			fmt.Fprintf(w, "  run it here:  jobflow replay %s %s%s\n", run.ID, failure.Task, options)
+		if command := ReplayCommand(run, failure, options); command != "" {
+			fmt.Fprintln(w, "  run it here:  "+command)
 		}
 	}
 	if more := len(failures) - shownFailures; more > 0 {

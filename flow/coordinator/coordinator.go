@@ -19,7 +19,7 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// ErrStepDown, as the cause of a context's end, leaves the run for another
+// ErrStepDown is the cause of a context's end that leaves the run for another
 // coordinator. Any other cause cancels the run.
 var ErrStepDown = errors.New("the coordinator was stopped; the run can be resumed")
 
@@ -169,7 +169,7 @@ func (c *coordinator) loop(parent context.Context) {
 	}
 }
 
-// Cancellation, as the cause of a context's end, says who cancelled the run.
+// Cancellation is a cause of a context's end that says who cancelled the run.
 type Cancellation struct{ By string }
 
 func (c Cancellation) Error() string { return "the run was cancelled by " + c.By }

@@ -45,7 +45,7 @@ func (f *fleets) start() {
 	if !c.Root.Remote() {
 		return
 	}
-	c.spawn(f.survey.watch)
+	c.spawn(f.watch)
 	if submission := c.run.Submission; submission.Engine == history.Fleet {
 		// An error counts only once a task is sent: a flow of commands needs no queue.
 		f.openFor(submission.Fleet)

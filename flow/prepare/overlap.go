@@ -3,6 +3,7 @@ package prepare
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -24,6 +25,42 @@ func (p *Preparer) checkOverlap(output string, query input.Query) error {
 		}
 	}
 	return nil
+}
+
+// checkPlaces refuses a step that would read the root or its own output, also
+// by way of symbolic links. The output is "" if the step names none.
+func (p *Preparer) checkPlaces(output string, query input.Query) error {
+	if output != "" {
+		if err := p.checkOverlap(output, query); err != nil {
+			return err
+		}
+	}
+	root, target := physical(string(p.root)), physical(output)
+	for _, written := range query.Paths {
+		base, pattern := input.Base(written), written
+		if rest, ok := strings.CutPrefix(written, input.Escape(base)); ok && base != "/" {
+			base = physical(base)
+			pattern = input.Escape(base) + rest
+		}
+		switch {
+		case output != "" && reads(pattern, target, query.Recursive):
+			return fmt.Errorf("output %s overlaps the input %s through a symbolic link: choose a folder outside it", output, written)
+		case !infra.Within(base, root) && query.Recursive && reads(pattern, root, true):
+			return fmt.Errorf("input %s holds the root %s, with jobflow's own state: choose a root outside it, or one whose name starts with _ or a dot", written, p.root)
+		}
+	}
+	return nil
+}
+
+// physical follows the symbolic links in as much of a local path as exists.
+func physical(location string) string {
+	if !path.IsAbs(location) || location == "/" {
+		return location
+	}
+	if resolved, err := filepath.EvalSymlinks(location); err == nil {
+		return resolved
+	}
+	return path.Join(physical(path.Dir(location)), path.Base(location))
 }
 
 // reads reports whether an input would read anything of an output, now or once it is written.

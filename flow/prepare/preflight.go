@@ -89,11 +89,14 @@ func (p *Preparer) overlaps(foreseen []Foreseen) []error {
 		if errs[i] = err; len(query.Paths) > 0 {
 			queries = append(queries, query)
 		}
+		if errs[i] == nil && f.Step.Output != "" {
+			_, errs[i] = infra.Locate("/", f.Step.Output)
+		}
+		if errs[i] == nil {
+			errs[i] = p.checkPlaces(f.Step.Output, query)
+		}
 		if err != nil || f.Step.Output == "" {
 			continue
-		}
-		if _, errs[i] = infra.Locate("/", f.Step.Output); errs[i] == nil {
-			errs[i] = p.checkOverlap(f.Step.Output, input.Query{})
 		}
 		for _, query := range queries {
 			if errs[i] == nil {

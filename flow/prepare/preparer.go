@@ -125,10 +125,14 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if err != nil {
 		return Ready{}, false, err
 	}
+	named := ""
 	if job.Step.Output != "" {
-		if err := p.checkOverlap(job.Output, query); err != nil {
-			return Ready{}, false, err
-		}
+		named = job.Output
+	}
+	if err := p.checkPlaces(named, query); err != nil {
+		return Ready{}, false, err
+	}
+	if named != "" {
 		if !request.Committing {
 			if skip, err := p.checkOutput(ctx, job.Output, job.Step.IfExists); skip || err != nil {
 				return Ready{}, skip, err

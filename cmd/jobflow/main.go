@@ -61,7 +61,7 @@ func newApp() *cli.App {
 }
 
 func execute(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), interruptions()...)
 	defer stop()
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, stop)
@@ -84,6 +84,14 @@ func execute(args []string) int {
 		fmt.Fprintln(os.Stderr, "jobflow: "+report.Text(explain(err)))
 	}
 	return status
+}
+
+// interruptions leaves out a hangup that nohup has turned off, which listening would turn on again.
+func interruptions() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 // offerSelfToSteps lets a driver step call jobflow, even if this one is not installed.

@@ -19,6 +19,7 @@ func TestCheckPlacesEachProblemOnce(t *testing.T) {
 			{Steps: []flow.Step{mapReduce(flow.MapReduce{Reducer: cat, PartitionBy: "-kx"}, nil)}, Resources: flow.Resources{Properties: bad}},
 			{Jar: &flow.Jar{Path: "a.jar"}, Resources: flow.Resources{Properties: bad}},
 			mapReduce(flow.MapReduce{Reducer: cat, SortBy: "-k2,2n", KeyFields: 2}, nil),
+			mapReduce(flow.MapReduce{Reducers: new(MaxReducers + 1)}, nil),
 		},
 	}
 	problems := Check(f)
@@ -33,6 +34,7 @@ func TestCheckPlacesEachProblemOnce(t *testing.T) {
 		"steps 0 sort_by",
 		"steps 1 steps 0 partition_by",
 		"steps 1 properties mapred.max.map.failures.percent",
+		"steps 4 reducers",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("paths (-want +got):\n%s", diff)

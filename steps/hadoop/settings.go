@@ -5,6 +5,7 @@ package hadoop
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -134,6 +135,9 @@ func readSettings(step *flow.Step) (Settings, []fault) {
 	return s, r.faults
 }
 
+// MaxReducers is the most reducers that a job may have.
+const MaxReducers = 20_000
+
 func (s *Settings) readReducers(r *reader, body *flow.MapReduce) {
 	if !body.Reducer.IsZero() {
 		s.Reducers = 1
@@ -141,6 +145,13 @@ func (s *Settings) readReducers(r *reader, body *flow.MapReduce) {
 	s.Reducers = r.number(propReducers, s.Reducers, 0)
 	if body.Reducers != nil {
 		s.Reducers = *body.Reducers
+	}
+	if s.Reducers > MaxReducers {
+		excess := fault{key: "reducers", message: fmt.Sprintf("%d reducers are more than %d, the limit", s.Reducers, MaxReducers)}
+		if body.Reducers == nil {
+			excess.property = propReducers
+		}
+		r.faults = append(r.faults, excess)
 	}
 }
 

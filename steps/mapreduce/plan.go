@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	maxReducers = 20_000
+	maxReducers = hadoop.MaxReducers
 	// A task that runs a whole job runs its reducers in turn, so they must be few.
 	maxWholeReducers = 4
 	// A task has up to maxPacked splits, or maxPackedParts if each gives a part.
@@ -51,9 +51,6 @@ func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slo
 	settings, err := hadoop.SettingsOf(&job.Step)
 	if err != nil {
 		return nil, err
-	}
-	if settings.Reducers > maxReducers {
-		return nil, fmt.Errorf("%d reducers are more than %d, the limit", settings.Reducers, maxReducers)
 	}
 	if err := codec.Codec(settings.Compress).Check(); err != nil {
 		return nil, err

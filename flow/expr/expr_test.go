@@ -61,7 +61,7 @@ var results = map[string]string{
 	`[steps.quiet.values.k ?? 1, steps.quiet.counters.g.n ?? 2, item?.depth, nil ?? 3]`:                                    "[1,2,null,3]",
 	`false && 1 / 0 > 0 || params.region in ["eu", "us"] ? "yes" : "no"`:                                                   "yes",
 	`["rate" in item, "eu" matches "^e", "eu" startsWith "u", "abc" not contains "b"]`:                                     "[true,true,false,false]",
-	`let n = 2; map(1..n, ({id: #, twice: map([#], # * n)}))`:                                                                `[{"id":1,"twice":[2]},{"id":2,"twice":[4]}]`,
+	`let n = 2; map(1..n, ({id: #, twice: map([#], # * n)}))`:                                                              `[{"id":1,"twice":[2]},{"id":2,"twice":[4]}]`,
 	`[params.day[:4], params.day[-2:], (1..5)[1:3], [1] + [2]]`:                                                            `["2027","02",[2,3],[1,2]]`,
 	`let s = steps.2nd-1.values.score; [max(s), min(s, 3), sum(s), mean(s), sort(s)]`:                                      `["10",3,19,9.5,["9","10"]]`,
 	`[filter(1..4, # % 2 == 0), count(1..4, # > 1), all([], #), any(1..2, # > 1), none([1], # > 0)]`:                       "[[2,4],3,true,true,false]",
@@ -176,6 +176,8 @@ func TestAMisspeltCounterCannotPassForConvergence(t *testing.T) {
 	}
 	_, err := expr.Condition(`steps.my-step.counters.g.changed > 0`, testScope())
 	wantError(t, "an if", err, "Counters seen: My Group.n, g.big")
+	_, err = expr.Condition(`steps.quiet.counters.g.n > 0`, testScope())
+	wantError(t, "a skipped step", err, "step quiet was skipped, so it has no counters")
 }
 
 func TestFill(t *testing.T) {

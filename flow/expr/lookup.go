@@ -91,6 +91,11 @@ func (s *Scope) field(name string) (Value, error) {
 }
 
 func (e *evaluator) lookUpStep(owner string, step *Step, field string, keys []Value) (Value, error) {
+	if step.State == "skipped" && len(keys) > 0 && (field == "values" || field == "counters" && !e.until) {
+		return Value{}, missingError(func() string {
+			return fmt.Sprintf("%s was skipped, so it has no %s; give a default with ??, or test its state first", owner, field)
+		})
+	}
 	switch field {
 	case "state":
 		return descend(stringValue(step.State), keys)

@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/gc"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/task"
@@ -41,7 +43,7 @@ func (w *world) inspect(folder string) (pieces []piece, marked bool) {
 	if !infra.Within(folder, outputs) {
 		return slices.Collect(maps.Values(w.scratch[folder])), true
 	}
-	for object := range w.store.List(arrived, folder, infra.Listing{}) {
+	for _, object := range w.objects(folder, infra.Listing{}) {
 		if name := strings.TrimPrefix(object.Path, folder+"/"); name == commit.SuccessName {
 			marked = true
 		} else if name != commit.ClaimName {
@@ -55,8 +57,8 @@ func (w *world) inspect(folder string) (pieces []piece, marked bool) {
 // judge checks what the runs have left, once nothing moves any more.
 func (w *world) judge() {
 	var rivals []*history.Run
-	for _, p := range w.plays {
-		r := w.runs[p.id]
+	for _, r := range slices.Concat(slices.Collect(maps.Values(w.runs)), slices.Collect(maps.Values(w.ticks))) {
+		p := r.play
 		run, records := history.New(p.id), []history.Record(nil)
 		err := journal.Open(w.store, root, p.id).CatchUp(arrived, run, func(record history.Record) { records = append(records, record) })
 		if isMissing(err) && r.refused {
@@ -69,9 +71,17 @@ func (w *world) judge() {
 		if head, err := journal.ReadHead(arrived, w.store, root, p.id); err != nil || head.State != run.State {
 			w.violate("the journal of %s says %s, and its head %s (%v)", p.id, run.State, head.State, err)
 		}
-		if want := evaluate(p.steps); p.rival {
+		switch want := evaluate(p.steps); {
+		case p.rival:
 			rivals = append(rivals, run)
-		} else {
+		case !run.State.Ended():
+			w.violate("the run %s has not ended", p.id)
+		case run.Submission.Tick != nil:
+			// Nobody resumes a tick's run that a setback has failed.
+			if w.setbacks == 0 || run.State == flow.Succeeded {
+				w.judgeSteps(run, want)
+			}
+		default:
 			w.judgeSteps(run, want)
 			w.judgeOutputs(r, run, want)
 		}
@@ -81,6 +91,7 @@ func (w *world) judge() {
 	if len(w.plays) > 1 {
 		w.judgeRace(rivals)
 	}
+	w.judgeCollection()
 }
 
 // judgeSteps holds a run's steps to the reference.
@@ -136,7 +147,7 @@ func (w *world) judgeResult(step *history.Step, want *reference) {
 // judgeOutputs checks that each named output is as it was, or else whole and right.
 func (w *world) judgeOutputs(r *runner, run *history.Run, want *reference) {
 	folders := map[string]bool{}
-	for object := range w.store.List(arrived, outputs, infra.Listing{Shallow: true}) {
+	for _, object := range w.objects(outputs, infra.Listing{Shallow: true}) {
 		folders[object.Path] = false
 	}
 	for folder := range want.published {
@@ -216,7 +227,7 @@ func (w *world) judgeRepeats(r *runner, records []history.Record) {
 
 // untidyFaults are those after which something may be left for gc: a process that is
 // gone, or whose request fails or lands after the run's end, cannot clean up.
-var untidyFaults = []string{"kill coordinator", "kill worker", "stop coordinator", "stop worker", "outage", "takeover"}
+var untidyFaults = []string{"kill coordinator", "kill worker", "stop coordinator", "stop worker", "outage", "takeover", "orphaned upload"}
 
 // judgeLitter checks that a run that succeeded left no scratch data, queue or pending upload.
 func (w *world) judgeLitter(run *history.Run) {
@@ -224,11 +235,11 @@ func (w *world) judgeLitter(run *history.Run) {
 		return
 	}
 	w.count("tidy run")
-	for object := range w.store.List(arrived, root.Scratch(run.ID), infra.Listing{}) {
+	for _, object := range w.objects(root.Scratch(run.ID), infra.Listing{}) {
 		w.violate("%s is left behind", object.Path)
 	}
 	for _, folder := range append(slices.Collect(maps.Keys(run.Wrote)), root.Scratch(run.ID)) {
-		for upload := range w.store.Uploads(arrived, folder) {
+		for _, upload := range w.uploads(folder) {
 			if folder != outputs+"/contested" {
 				w.violate("an upload to %s is left pending", upload.Path)
 			}
@@ -236,5 +247,35 @@ func (w *world) judgeLitter(run *history.Run) {
 	}
 	if names, _ := w.queues.List(arrived, root.ResultQueuePrefix()+run.ID); len(names) > 0 {
 		w.violate("the queues %v are left behind", names)
+	}
+}
+
+// judgeCollection checks that, once no run can be resumed, gc leaves nothing of any run's but changes no output.
+func (w *world) judgeCollection() {
+	published := func() []infra.Object {
+		objects := w.objects(outputs, infra.Listing{})
+		return slices.DeleteFunc(objects, func(o infra.Object) bool { return strings.HasSuffix(o.Path, commit.ClaimName) })
+	}
+	before := published()
+	time.Sleep(gc.DefaultResumable + time.Hour)
+	if _, err := gc.Collect(arrived, w.store, w.queues, root, gc.Options{}); err != nil {
+		w.violate("gc failed: %v", err)
+	}
+	if !slices.Equal(before, published()) {
+		w.violate("gc changed an output")
+	}
+	for _, object := range w.objects(root.Join("scratch"), infra.Listing{}) {
+		w.violate("gc left %s", object.Path)
+	}
+	for _, upload := range w.uploads("s3://sim") {
+		if infra.Within(upload.Path, outputs) {
+			// No journal tells of an upload that a replaced coordinator or its task began.
+			w.count("upload left to the bucket's lifecycle rule")
+		} else {
+			w.violate("gc left an upload to %s", upload.Path)
+		}
+	}
+	if names, _ := w.queues.List(arrived, root.ResultQueuePrefix()); len(names) > 0 {
+		w.violate("gc left the queues %v", names)
 	}
 }

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -34,16 +33,20 @@ type runner struct {
 	refused bool
 }
 
+func (w *world) newRunner(p play) *runner {
+	submission := history.Submission{Flow: p.flow(), Time: w.began, User: "sim", Engine: history.Fleet, Fleet: fleetName, Detached: p.detached}
+	return &runner{play: p, submission: submission, redone: map[string]bool{}}
+}
+
 // play runs the scenario until nothing moves any more.
 func (w *world) play() {
 	w.furnish()
 	for _, p := range w.plays {
-		submission := history.Submission{Flow: p.flow(), Time: w.began, User: "sim", Engine: history.Fleet, Fleet: fleetName, Detached: p.detached}
-		if err := submission.Flow.Validate(); err != nil {
+		w.runs[p.id] = w.newRunner(p)
+		if err := w.runs[p.id].submission.Flow.Validate(); err != nil {
 			w.violate("the generator made a bad flow: %v", err)
 			return
 		}
-		w.runs[p.id] = &runner{play: p, submission: submission, redone: map[string]bool{}}
 	}
 	for _, slots := range w.workers {
 		w.startWorker(slots, false)
@@ -56,17 +59,19 @@ func (w *world) play() {
 		operators.Go(func() {
 			time.Sleep(i.at)
 			d := w.roll("incident")
-			incidentKinds[i.kind](w, &d)
+			i.strike(w, &d)
 		})
 	}
 	for _, p := range w.plays {
 		operators.Go(func() { w.operate(w.runs[p.id]) })
 	}
+	if w.scheduled != nil {
+		operators.Go(w.keepSchedule)
+	}
 	operators.Wait()
 
-	// Whoever was paused wakes now, and must do no harm.
-	time.Sleep(3 * longestPause)
-	if w.locked(func() { w.seen["still running"] = w.executing }); w.seen["still running"] > 0 {
+	var executing int
+	if w.locked(func() { executing = w.executing }); executing > 0 {
 		w.violate("programs are still running long after every run has ended")
 	}
 	for _, p := range w.living(coordinating) {
@@ -116,7 +121,7 @@ func (w *world) operate(r *runner) {
 		})
 	}
 	launch(func(ctx context.Context, p *process) error { return p.submit(ctx, r) })
-	for resumed := 0; time.Since(w.began) < patience; {
+	for resumed, settled := 0, false; time.Since(w.began) < patience; {
 		time.Sleep(400 * time.Millisecond)
 		head, err := journal.ReadHead(arrived, store{user}, root, r.id)
 		w.mu.Lock()
@@ -124,6 +129,7 @@ func (w *world) operate(r *runner) {
 		w.mu.Unlock()
 		switch free := gone || time.Since(launched) > 3*time.Second; {
 		case isMissing(err) && refused:
+			time.Sleep(2 * longestPause)
 			return
 		case isMissing(err) && gone:
 			launch(func(ctx context.Context, p *process) error { return p.submit(ctx, r) })
@@ -134,11 +140,14 @@ func (w *world) operate(r *runner) {
 		case head.Abandoned && !handedOver && free:
 			d := w.roll(user.name)
 			launch(func(ctx context.Context, p *process) error { return p.takeOver(ctx, r, head, d.chance(0.3)) })
-		case head.State == flow.Succeeded:
-			return
 		case !head.State.Ended() || w.stormy() || !gone:
-		case resumed == setbacks:
+			settled = false
+		case (head.State == flow.Succeeded || resumed == setbacks) && settled:
 			return
+		case head.State == flow.Succeeded || resumed == setbacks:
+			// A late write may yet make the head say something else.
+			settled = true
+			time.Sleep(2 * longestPause)
 		default:
 			w.count("resume")
 			w.locked(func() { resumed, r.handedOver = setbacks, false })
@@ -146,113 +155,4 @@ func (w *world) operate(r *runner) {
 		}
 	}
 	w.violate("the run %s has not ended after %s", r.id, patience)
-}
-
-func (w *world) living(r role) (found []*process) {
-	w.locked(func() {
-		found = slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.role != r || p.dead || p.exited })
-	})
-	return found
-}
-
-// incident is a fault at a time that the seed picks.
-type incident struct {
-	at   time.Duration
-	kind int
-}
-
-var incidentKinds = []func(*world, *dice){
-	upon(coordinating, "kill", (*process).suffer), upon(working, "kill", (*process).suffer),
-	upon(coordinating, "kill", (*process).suffer), upon(working, "stop", (*process).leave),
-	upon(coordinating, "stop", (*process).leave),
-	upon(coordinating, "freeze", (*process).freeze), upon(working, "freeze", (*process).freeze),
-	upon(coordinating, "cut off", (*process).isolate), upon(working, "cut off", (*process).isolate),
-	upon(coordinating, "skew", (*process).misjudgeTime), upon(working, "skew", (*process).misjudgeTime),
-	(*world).usurp, (*world).usurp, (*world).cancel, (*world).loseData, (*world).loseData,
-}
-
-// upon returns an incident that befalls one living process of a role.
-func upon(r role, what string, befall func(*process, *dice)) func(*world, *dice) {
-	return func(w *world, d *dice) {
-		if living := w.living(r); len(living) > 0 {
-			p := oneOf(d, living...)
-			w.count(what + " " + string(r))
-			w.note(p.name, "INCIDENT", what)
-			befall(p, d)
-		}
-	}
-}
-
-func (p *process) suffer(d *dice) {
-	p.kill()
-	p.replace(d)
-}
-
-func (p *process) leave(d *dice) {
-	p.stop()
-	p.replace(d)
-}
-
-func (p *process) replace(d *dice) {
-	if p.role == working {
-		time.Sleep(d.between(0, 2*time.Second))
-		p.startWorker(1+d.below(2), false)
-	}
-}
-
-func (p *process) isolate(d *dice) {
-	p.locked(func() { p.cutOff = time.Now().Add(d.between(0, longestPause)) })
-}
-
-func (p *process) freeze(d *dice) {
-	p.isolate(d)
-	p.locked(func() { p.frozen = p.cutOff })
-}
-
-func (p *process) misjudgeTime(d *dice) {
-	p.locked(func() { p.skew = d.between(-time.Minute, 2*time.Minute) })
-}
-
-// usurp has a machine whose clock is far ahead take a live run for abandoned.
-func (w *world) usurp(d *dice) {
-	r := w.runs[oneOf(d, w.plays...).id]
-	w.spawn(coordinating, func(ctx context.Context, p *process) {
-		p.locked(func() { p.skew = time.Hour })
-		if head, err := journal.ReadHead(ctx, store{p}, root, r.id); err == nil && head.Abandoned {
-			p.count("usurper")
-			p.note(p.name, "INCIDENT", "usurps "+r.id)
-			p.note(p.name, "exits", fmt.Sprint(p.takeOver(ctx, r, head, false)))
-		}
-	})
-}
-
-func (w *world) cancel(*dice) {
-	user, id := &process{world: w, name: "canceller", role: operating}, w.plays[0].id
-	if head, err := journal.ReadHead(arrived, store{user}, root, id); err == nil && !head.State.Ended() {
-		w.note(user.name, "INCIDENT", "cancels")
-		_ = journal.Post(arrived, store{user}, root, id, journal.Request{Cancel: "sim"})
-		w.setBack("cancel")
-		user.hint(arrived, id)
-	}
-}
-
-// loseData waits for a job's data for its next stage, or a task's pending part, and destroys one.
-func (w *world) loseData(d *dice) {
-	for ; w.stormy(); time.Sleep(d.between(0, 100*time.Millisecond)) {
-		objects, _ := infra.Gather(w.store.List(arrived, root.Scratch(w.plays[0].id), infra.Listing{}))
-		objects = slices.DeleteFunc(objects, func(o infra.Object) bool { return !strings.Contains(o.Path, "/piece-") })
-		slices.SortFunc(objects, func(a, b infra.Object) int { return a.Modified.Compare(b.Modified) })
-		if len(objects) > 0 {
-			lost := oneOf(d, objects...)
-			w.note("store", "INCIDENT loses", lost.Path)
-			_ = w.store.Delete(arrived, lost)
-			return
-		}
-		if uploads, _ := infra.Gather(w.store.Uploads(arrived, "s3://sim")); len(uploads) > 0 {
-			lost := oneOf(d, uploads...)
-			w.note("store", "INCIDENT loses the upload", lost.Path)
-			_ = w.store.AbortUpload(arrived, lost)
-			return
-		}
-	}
 }

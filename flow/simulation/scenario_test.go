@@ -15,15 +15,17 @@ type scenario struct {
 	// specs holds every step of every flow, by the number in its SPEC variable.
 	specs []*spec
 	plays []play
+	// scheduled, if set, is a flow that servers run every minute.
+	scheduled *play
 	// workers holds the slots of each worker.
 	workers []int
 	// storm is how long faults go on. The rest are the likelihoods of faults within it.
-	storm                          time.Duration
-	duplicates, delays, drops      float64
-	slowness, lostReplies, outages float64
-	flakiness, stragglers          float64
-	brokenWorker                   bool
-	incidents                      []incident
+	storm                                       time.Duration
+	duplicates, delays, drops                   float64
+	slowness, slowJournal, lostReplies, outages float64
+	flakiness, stragglers                       float64
+	brokenWorker                                bool
+	incidents                                   []incident
 }
 
 // play is one run.
@@ -107,17 +109,21 @@ func newScenario(seed uint64) *scenario {
 		g.workers = append(g.workers, 1+d.below(3))
 	}
 	g.storm = d.between(time.Second, 4*time.Second)
+	if d.chance(0.1) {
+		g.schedule()
+	}
 	g.duplicates, g.delays, g.drops = oneOf(d, 0, 0.3), oneOf(d, 0, 0.1), oneOf(d, 0, 0, 0.05)
 	g.slowness, g.lostReplies, g.outages = oneOf(d, 0, 0, 0.01), oneOf(d, 0, 0.05), oneOf(d, 0, 0, 0, 0.005)
 	g.flakiness, g.stragglers, g.brokenWorker = oneOf(d, 0, 0.1), oneOf(d, 0, 0, 0.05), d.chance(0.05)
+	g.slowJournal = oneOf(d, 0, 0, 0, 0.15)
 	for range d.below(5) {
-		g.incidents = append(g.incidents, incident{at: d.between(0, d.between(time.Second/2, g.storm)), kind: d.below(len(incidentKinds))})
+		g.incidents = append(g.incidents, incident{at: d.between(0, d.between(time.Second/2, g.storm)), strike: oneOf(d, mishaps...)})
 	}
 	if d.chance(0.3) {
 		// A long storm also reaches the coordinators that take over.
 		g.storm += 8 * time.Second
 		for range 1 + d.below(4) {
-			g.incidents = append(g.incidents, incident{at: d.between(0, g.storm), kind: d.below(len(incidentKinds))})
+			g.incidents = append(g.incidents, incident{at: d.between(0, g.storm), strike: oneOf(d, mishaps...)})
 		}
 	}
 	return g.scenario
@@ -130,6 +136,15 @@ func (g *generator) race() {
 		s := g.newSpec()
 		s.stages, s.output, s.ifExists = []int{1 + g.below(3)}, outputs+"/contested", ifExists
 		g.plays = append(g.plays, play{id: id, steps: []*spec{s}, rival: true, after: g.between(0, 200*time.Millisecond)})
+	}
+}
+
+// schedule adds a scheduled flow, and mishaps for its servers around the first tick.
+func (g *generator) schedule() {
+	g.scheduled = &play{id: "scheduled", steps: g.list(1, 1, true)}
+	for range g.below(4) {
+		at := firstTick + g.between(-50*time.Millisecond, oneOf(&g.dice, 100*time.Millisecond, time.Second))
+		g.incidents = append(g.incidents, incident{at: at, strike: oneOf(&g.dice, serverMishaps...)})
 	}
 }
 
@@ -220,7 +235,7 @@ func (g *generator) leaf(s *spec) {
 
 func (p play) flow() *flow.Flow {
 	pools := map[string]flow.Pool{"wide": {Weight: 3, Min: 1}, "narrow": {Max: 1}}
-	return &flow.Flow{Name: p.id, Dir: "/nowhere", Bootstrap: flow.Bootstrap{Scheduler: p.scheduler, Pools: pools}, Steps: define(p.steps, "", true)}
+	return &flow.Flow{Name: p.id, Dir: "/", Bootstrap: flow.Bootstrap{Scheduler: p.scheduler, Pools: pools}, Steps: define(p.steps, "", true)}
 }
 
 // define writes specs as steps. suffix ends their names.

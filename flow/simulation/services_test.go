@@ -19,16 +19,8 @@ var arrived = context.Background()
 // store is the world's store as one process reaches it.
 type store struct{ p *process }
 
-// keyOf leaves out the random token that ends the name of a request in an inbox.
-func keyOf(path string) string {
-	if strings.Contains(path, "/inbox/") {
-		return path[:strings.LastIndex(path, "-")]
-	}
-	return path
-}
-
 func ask[T any](ctx context.Context, p *process, what, path string, do func() (T, error)) (answer T, err error) {
-	err = p.request(ctx, what, keyOf(path), func(bool) (err error) {
+	err = p.request(ctx, what, path, func(bool) (err error) {
 		answer, err = do()
 		return err
 	})
@@ -58,7 +50,7 @@ func (s store) Now() (now time.Time) {
 }
 
 func (s store) Open(ctx context.Context, path string, r infra.Range) (body io.ReadCloser, object infra.Object, err error) {
-	err = s.p.request(ctx, "get", keyOf(path), func(bool) (err error) {
+	err = s.p.request(ctx, "get", path, func(bool) (err error) {
 		body, object, err = s.p.store.Open(arrived, path, r)
 		return err
 	})
@@ -81,7 +73,7 @@ func (s store) Put(ctx context.Context, path string, body []byte, w infra.Write)
 	if s.p.unfenced && (strings.Contains(path, "/journal/") || strings.HasSuffix(path, "/head")) {
 		w = infra.Write{}
 	}
-	err = s.p.request(ctx, "put", keyOf(path), func(again bool) (err error) {
+	err = s.p.request(ctx, "put", path, func(again bool) (err error) {
 		if object, err = s.p.store.Put(arrived, path, body, w); err == nil {
 			s.p.changed(path)
 		} else if again {
@@ -101,7 +93,7 @@ func (s store) Create(context.Context, string, infra.Write) (infra.Draft, error)
 
 func (s store) Delete(ctx context.Context, objects ...infra.Object) error {
 	for _, object := range objects {
-		if err := s.p.request(ctx, "delete", keyOf(object.Path), func(bool) error {
+		if err := s.p.request(ctx, "delete", object.Path, func(bool) error {
 			defer s.p.changed(object.Path)
 			return s.p.store.Delete(arrived, object)
 		}); err != nil {
@@ -118,6 +110,7 @@ func (s store) DeleteFolder(ctx context.Context, folder string) error {
 func (s store) BeginUpload(ctx context.Context, path string) (infra.PendingDraft, error) {
 	draft, err := ask(ctx, s.p, "begin upload", path, func() (infra.PendingDraft, error) { return s.p.store.BeginUpload(arrived, path) })
 	if err != nil {
+		s.p.count("orphaned upload")
 		return nil, err
 	}
 	return &pendingDraft{PendingDraft: draft, ctx: ctx, p: s.p, path: path}, nil
@@ -133,6 +126,10 @@ type pendingDraft struct {
 
 func (d *pendingDraft) Hold() (infra.Upload, error) {
 	upload, err := ask(d.ctx, d.p, "upload", d.path, d.PendingDraft.Hold)
+	if isMissing(err) {
+		// The attempt fails through no fault of its own, and it may be the task's last.
+		d.p.setBack("upload aborted")
+	}
 	if d.held = true; err != nil && upload.ID != "" {
 		_ = store{d.p}.AbortUpload(arrived, upload)
 	} else if err != nil {
@@ -171,13 +168,8 @@ type queues struct {
 	p *process
 }
 
-// Create takes no time: coordinators call it under a sync.Once, and the fake clock
-// stands still while a goroutine waits for a mutex.
-func (q queues) Create(_ context.Context, name string) error {
-	if err := q.p.await(&time.Time{}); err != nil {
-		return err
-	}
-	return q.Queues.Create(arrived, name)
+func (q queues) Create(ctx context.Context, name string) error {
+	return q.p.request(ctx, "create queue", name, func(bool) error { return q.Queues.Create(arrived, name) })
 }
 
 func (q queues) Remove(ctx context.Context, name string) error {

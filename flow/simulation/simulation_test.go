@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/jobflow/jobflow/bootstrap/executor"
 )
@@ -31,11 +33,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// simulator plays seeds. The executor makes an empty folder for each attempt, which is all the disk that they use.
-type simulator struct {
-	options
-	space *executor.Space
-}
+// simulator plays seeds.
+type simulator struct{ options }
 
 func newSimulator(t *testing.T) simulator {
 	space, err := executor.OpenSpace(t.Context(), t.TempDir())
@@ -43,12 +42,17 @@ func newSimulator(t *testing.T) simulator {
 		t.Fatal(err)
 	}
 	t.Cleanup(space.Close)
-	return simulator{space: space}
+	file := filepath.Join(t.TempDir(), "scheduled.yaml")
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return simulator{options{space: space, flowFile: file}}
 }
 
 func (s simulator) play(t *testing.T, seed uint64) (w *world) {
 	synctest.Test(t, func(*testing.T) {
-		w = newWorld(newScenario(seed), s.options, s.space)
+		time.Sleep(time.Minute - firstTick)
+		w = newWorld(newScenario(seed), s.options)
 		w.play()
 		w.judge()
 	})
@@ -87,7 +91,7 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	for _, what := range []string{
-		"run succeeded", "run failed", "tidy run", "added steps", "takeover", "usurper", "resume", "rerun of lost data", "attempt lost", "decline",
+		"run succeeded", "run failed", "tidy run", "added steps", "takeover", "usurper", "resume", "rerun of lost data", "attempt lost", "decline", "tick", "kill server",
 		"kill coordinator", "kill worker", "freeze coordinator", "freeze worker", "skew worker", "duplicate message", "dropped message", "lost reply", "outage",
 	} {
 		if seen[what] == 0 {
@@ -96,17 +100,31 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// Each seed fails without the fix beside it, for as long as the generator and the order of requests stay as they are.
+func TestRegressions(t *testing.T) {
+	s := newSimulator(t)
+	for _, seed := range []uint64{
+		136,  // A resume runs the steps that lacked a failed step's output.
+		174,  // A new coordinator finishes a group's begun copy.
+		5729, // A store that does not answer costs a job none of its finished tasks.
+		5306, // A detached run's message stays until the run's end is in its head.
+	} {
+		s.check(t, seed, map[string]int{})
+	}
+}
+
 // Go picks at random among ready channels and may preempt a goroutine, so a few replays differ.
 func TestSeedsReplay(t *testing.T) {
 	s, count, same := newSimulator(t), max(*seedCount/10, 20), uint64(0)
 	for i := range count {
-		if seed := *firstSeed + i; s.play(t, seed).fingerprint == s.play(t, seed).fingerprint {
+		seed := *firstSeed + i
+		if first, second := s.play(t, seed), s.play(t, seed); first.fingerprint == second.fingerprint {
 			same++
 		} else {
 			t.Logf("seed %d went differently", seed)
 		}
 	}
-	if t.Logf("%d of %d seeds replayed to the nanosecond", same, count); same < count/2 {
+	if t.Logf("%d of %d seeds replayed to the nanosecond", same, count); same < count*2/3 {
 		t.Error("something other than the seed decides what happens")
 	}
 }

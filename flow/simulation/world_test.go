@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +16,9 @@ import (
 )
 
 const (
-	root    layout.Root = "s3://sim/root"
-	inputs              = "s3://sim/in"
-	outputs             = "s3://sim/out"
+	root    = layout.Root("s3://sim/root")
+	inputs  = "s3://sim/in"
+	outputs = "s3://sim/out"
 )
 
 // options says how a seed is played.
@@ -26,6 +27,10 @@ type options struct {
 	unfenced bool
 	// trace, if set, is given a line for everything that happens.
 	trace io.Writer
+	// The executor makes an empty folder in space for each attempt, and servers look at
+	// an empty flowFile. That is all the disk that a seed uses.
+	space    *executor.Space
+	flowFile string
 }
 
 // world is one seed's store, queues and processes, and what has been seen of them.
@@ -34,16 +39,18 @@ type world struct {
 	*scenario
 	store  infra.Store
 	queues infra.Queues
-	space  *executor.Space
 	began  time.Time
+	runs   map[string]*runner
 	// alive counts the processes that have not exited.
 	alive sync.WaitGroup
 
 	mu        sync.Mutex
 	processes []*process
-	runs      map[string]*runner
+	// ticks holds the runs that servers have started.
+	ticks map[string]*runner
 	// fingerprint sums up everything that has happened, and when.
 	fingerprint uint64
+	rolled      map[dice]bool
 	violations  []string
 	// seen counts the faults and recoveries of each sort.
 	seen map[string]int
@@ -55,10 +62,10 @@ type world struct {
 	scratch map[string]map[string]piece
 }
 
-func newWorld(s *scenario, o options, space *executor.Space) *world {
+func newWorld(s *scenario, o options) *world {
 	return &world{
-		options: o, scenario: s, store: memory.NewStore(), queues: memory.NewQueues(), space: space, began: time.Now(),
-		runs: map[string]*runner{}, seen: map[string]int{}, scratch: map[string]map[string]piece{},
+		options: o, scenario: s, store: memory.NewStore(), queues: memory.NewQueues(), began: time.Now(),
+		runs: map[string]*runner{}, ticks: map[string]*runner{}, rolled: map[dice]bool{}, seen: map[string]int{}, scratch: map[string]map[string]piece{},
 	}
 }
 
@@ -68,6 +75,17 @@ func (w *world) locked(do func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	do()
+}
+
+// objects and uploads look into the store from outside, where that cannot fail.
+func (w *world) objects(folder string, l infra.Listing) []infra.Object {
+	objects, _ := infra.Gather(w.store.List(arrived, folder, l))
+	return objects
+}
+
+func (w *world) uploads(folder string) []infra.Upload {
+	uploads, _ := infra.Gather(w.store.Uploads(arrived, folder))
+	return uploads
 }
 
 func (w *world) violate(format string, args ...any) {
@@ -97,22 +115,40 @@ func (w *world) note(who, what, detail string) {
 type dice uint64
 
 // roll returns dice that depend on the seed, the time and the names, and so not on the
-// order in which goroutines ask. The random digits of job ids are left out.
+// order in which goroutines ask.
 func (w *world) roll(names ...string) dice {
-	const stampDigits = 12
 	hash := w.seed*0x9e3779b97f4a7c15 ^ uint64(time.Since(w.began))
 	for _, name := range names {
-		digits := 0
-		for i := range len(name) {
-			if digits++; name[i] < '0' || name[i] > '9' {
-				digits = 0
-			}
-			if digits <= stampDigits || digits > stampDigits+5 {
-				hash = (hash ^ uint64(name[i])) * 0x100000001b3
-			}
+		for i := 0; i < len(name); i++ {
+			hash = (hash ^ uint64(name[i])) * 0x100000001b3
+			i += randomAfter(name[:i+1])
 		}
 	}
 	return dice(hash)
+}
+
+// randomAfter returns how many random characters follow a text: five after the time in
+// a job's id, and eight after that in the id of a run or request. The fake clock starts on 2000-01-01.
+func randomAfter(text string) int {
+	const jobTime, runTime = len("946684800000"), len("20000101-000000-000-")
+	switch n := len(text); {
+	case n >= jobTime && text[n-jobTime:][:5] == "94668":
+		return 5
+	case n >= runTime && text[n-runTime:][:9] == "20000101-":
+		return 8
+	}
+	return 0
+}
+
+// distinct keeps equal requests that leave at one instant from arriving at one.
+func (w *world) distinct(d dice) dice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.rolled[d] {
+		d++
+	}
+	w.rolled[d] = true
+	return d
 }
 
 // below returns a number from 0 to n-1, by SplitMix64.
@@ -151,6 +187,7 @@ type role string
 const (
 	coordinating role = "coordinator"
 	working      role = "worker"
+	serving      role = "server"
 	operating    role = "operator"
 )
 
@@ -215,10 +252,10 @@ func (p *process) request(ctx context.Context, what, key string, do func(again b
 	if err := errors.Join(ctx.Err(), p.await(&p.cutOff)); err != nil {
 		return err
 	}
-	d := p.roll(p.name, what, key)
+	d := p.distinct(p.roll(p.name, what, key))
 	faulty := p.role != operating
 	travel := d.between(time.Millisecond, 12*time.Millisecond)
-	if faulty && p.strikes(&d, p.slowness, "slow request") {
+	if faulty && p.strikes(&d, p.slowness, "slow request") || what == "put" && strings.Contains(key, "/journal/") && p.strikes(&d, p.slowJournal, "slow journal") {
 		travel = d.between(0, 6*time.Second)
 	}
 	time.Sleep(travel)

@@ -53,6 +53,7 @@ func infraCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "infra",
 		Usage:       "set up a bucket and a fleet that grows from zero, on AWS",
+		Description: "Its commands are up, down, status and template.\n\nExample:\n  export JOBFLOW_ROOT=$(jobflow infra up)",
 		Subcommands: commands,
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

@@ -252,7 +252,8 @@ func TestContentMovesOnceAndIsRefreshedDaily(t *testing.T) {
 		later := f.stager()
 		expect("in another run", later, 1, 1, 0)
 		time.Sleep(5 * time.Hour)
-		expect("when the copy is a day old", later, 1, 1, 1)
+		// Two more looks make sure that gc did not take the fresh copy.
+		expect("when the copy is a day old", later, 1, 3, 1)
 		f.write("s3://b/geo.db", "new", 0)
 		expect("after a change", later, 1, 1, 1)
 	})

@@ -45,10 +45,12 @@ type pipe struct {
 	direction      direction
 	bulk, large    bool
 	moved          func()
-	abandoned      atomic.Bool
-	sinceWait      int
-	leftover       int
-	atEnd          chan struct{}
+	// readingSince is when the Read that is now waiting began, if there is one.
+	readingSince atomic.Pointer[time.Time]
+	abandoned    atomic.Bool
+	sinceWait    int
+	leftover     int
+	atEnd        chan struct{}
 }
 
 func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
@@ -82,7 +84,9 @@ func (p *pipe) Read(into []byte) (int, error) {
 	if len(into) == 0 {
 		return 0, nil
 	}
+	p.readingSince.Store(new(time.Now()))
 	n, err := p.move(p.raw.Read, unix.Read, into)
+	p.readingSince.Store(nil)
 	if p.abandoned.Load() {
 		p.leftover += n
 	}
@@ -96,8 +100,13 @@ func (p *pipe) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// hasWriter reports whether any process still holds the other end. Silence proves
-// nothing: sort prints only once it has finished.
+// quietFor reports whether the pipe has been empty for that long.
+func (p *pipe) quietFor(least time.Duration) bool {
+	since := p.readingSince.Load()
+	return since != nil && time.Since(*since) >= least
+}
+
+// hasWriter reports whether any process still holds the other end.
 func (p *pipe) hasWriter() bool {
 	state := []unix.PollFd{{Events: unix.POLLIN}}
 	err := p.raw.Control(func(fd uintptr) {

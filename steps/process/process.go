@@ -204,9 +204,18 @@ func (p *Process) endStragglers(ctx context.Context) (ended, printing bool) {
 			break
 		}
 	}
+	printing = printing && !(p.streams.stdout.quietFor(2*grace) && p.groupSleeps())
 	p.signal(unix.SIGTERM)
 	p.streams.awaitEnd(ctx, grace)
 	return true, printing
+}
+
+// groupSleeps tells a helper that was left behind, such as a server, from a process that
+// is silent because it is at work, such as sort. In doubt it says no.
+func (p *Process) groupSleeps() bool {
+	table, err := exec.Command("ps", "-A", "-o", "pgid=,stat=").Output()
+	working := regexp.MustCompile(fmt.Sprintf(`(?m)^ *%d +[RDU]`, p.cmd.Process.Pid))
+	return err == nil && !working.Match(table)
 }
 
 func (p *Process) terminate() {

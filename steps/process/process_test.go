@@ -194,7 +194,9 @@ func TestChildrenLeftBehindAreEnded(t *testing.T) {
 func TestAChildThatCouldStillPrintIsAwaitedOrFailsTheTask(t *testing.T) {
 	t.Parallel()
 	finite := start(t.Context(), t, specOf(t, shell("{ sleep 2.5; printf %25s; } &")))
-	endless := start(t.Context(), t, specOf(t, shell("sleep 60 &")))
+	endless := start(t.Context(), t, specOf(t, shell("nice awk 'BEGIN { for (i = 0; i < 1e10; i++); print i }' &")))
+	helper := start(t.Context(), t, specOf(t, shell("sleep 60 &")))
+	go func() { _, _ = io.Copy(io.Discard, helper) }()
 	output, _ := io.ReadAll(finite)
 	if _, err := finite.Wait(); err != nil || len(output) != 25 {
 		t.Errorf("got %d bytes, %v", len(output), err)
@@ -202,6 +204,9 @@ func TestAChildThatCouldStillPrintIsAwaitedOrFailsTheTask(t *testing.T) {
 	_, _ = io.Copy(io.Discard, endless)
 	if _, err := endless.Wait(); !strings.Contains(fmt.Sprint(err), "its output may be incomplete") {
 		t.Errorf("got %v", err)
+	}
+	if _, err := helper.Wait(); err != nil {
+		t.Errorf("a child that only sleeps gave %v", err)
 	}
 }
 

@@ -33,8 +33,9 @@ func (c *coordinator) finish() error {
 		return c.giveUp(ctx)
 	}
 
+	epoch := head.Epoch
 	var tidying errgroup.Group
-	tidying.Go(func() error { return c.fleets.close(ctx, head.Epoch) })
+	tidying.Go(func() error { return c.fleets.close(ctx, epoch) })
 	tidying.Go(func() error { return c.fleets.withdraw(ctx) })
 	if scratch := c.Root.Scratch(c.id); c.run.State == flow.Succeeded {
 		tidying.Go(func() error { return c.Store.DeleteFolder(ctx, scratch) })
@@ -43,7 +44,6 @@ func (c *coordinator) finish() error {
 			tidying.Go(func() error { return abortUploads(ctx, c.Store, scratch) })
 		}
 	}
-	epoch := head.Epoch
 	head.Head = c.run.Head()
 	head.Epoch = epoch
 	// The journal has the outcome, whatever happens to the head.

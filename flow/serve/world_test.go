@@ -252,8 +252,11 @@ func (s *countingStore) Open(ctx context.Context, path string, r infra.Range) (i
 }
 
 func (s *countingStore) List(ctx context.Context, folder string, l infra.Listing) iter.Seq2[infra.Object, error] {
-	for range s.Store.List(ctx, folder, l) {
-		s.reads.Add(1)
+	return func(yield func(infra.Object, error) bool) {
+		for object, err := range s.Store.List(ctx, folder, l) {
+			if s.reads.Add(1); !yield(object, err) {
+				return
+			}
+		}
 	}
-	return s.Store.List(ctx, folder, l)
 }

@@ -56,7 +56,7 @@ func (l *Ledger) Accrue(triggers []Trigger, awake, now time.Time) (skipped []str
 	return skipped
 }
 
-// Revise, after Accrue, makes these the flow's schedules from now on. A server does so once
+// Revise follows Accrue, and makes these the flow's schedules from now on. A server does so once
 // for each version that it reads, so that two with different versions do not undo each other.
 func (l *Ledger) Revise(triggers []Trigger, now time.Time) {
 	maps.DeleteFunc(l.Cursors, func(step string, _ *cursor) bool {
@@ -173,7 +173,7 @@ type Standing struct {
 	LastRun string `json:"last_run,omitempty"`
 }
 
-// Standings, after Accrue, returns how each schedule stands.
+// Standings follows Accrue, and returns how each schedule stands.
 func (l *Ledger) Standings(triggers []Trigger) []Standing {
 	standings := make([]Standing, len(triggers))
 	for i, t := range triggers {

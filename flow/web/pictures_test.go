@@ -17,7 +17,8 @@ func TestTheCacheKeepsTheLatestRunsThatFit(t *testing.T) {
 		records int
 		want    []string
 	}{{"a", 4, []string{"a"}}, {"b", 4, []string{"b", "a"}}, {"c", 4, []string{"c", "b"}}, {"unknown", 0, []string{"c", "b"}}, {"huge", 20, []string{"huge"}}} {
-		if records := slices.Repeat([]history.Record{{Submitted: &history.Submission{Flow: &flow.Flow{Steps: []flow.Step{{Name: "a", Run: flow.Command{Shell: "x"}}}}}}}, visit.records); visit.records > 0 {
+		if records := slices.Repeat([]history.Record{{Path: "a", Started: &history.Start{}}}, visit.records); visit.records > 0 {
+			records[0] = history.Record{Submitted: &history.Submission{Flow: &flow.Flow{Steps: []flow.Step{{Name: "a", Run: flow.Command{Shell: "x"}}}}}}
 			if err := journal.Open(cache.store, cache.root, visit.id).Append(t.Context(), records...); err != nil {
 				t.Fatal(err)
 			}

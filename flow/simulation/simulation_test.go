@@ -116,6 +116,11 @@ func TestRegressions(t *testing.T) {
 // Go picks at random among ready channels and may preempt a goroutine, so a few replays differ.
 func TestSeedsReplay(t *testing.T) {
 	s, count, same := newSimulator(t), max(*seedCount/10, 20), uint64(0)
+	wanted := count * 2 / 3
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// The race detector shuffles goroutines on purpose.
+		wanted = count / 6
+	}
 	for i := range count {
 		seed := *firstSeed + i
 		if first, second := s.play(t, seed), s.play(t, seed); first.fingerprint == second.fingerprint {
@@ -124,7 +129,7 @@ func TestSeedsReplay(t *testing.T) {
 			t.Logf("seed %d went differently", seed)
 		}
 	}
-	if t.Logf("%d of %d seeds replayed to the nanosecond", same, count); same < count*2/3 {
+	if t.Logf("%d of %d seeds replayed to the nanosecond", same, count); same < wanted {
 		t.Error("something other than the seed decides what happens")
 	}
 }

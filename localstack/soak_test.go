@@ -3,7 +3,7 @@
 package localstack
 
 import (
-	"flag"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -16,11 +16,6 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/client"
 	"github.com/jobflow/jobflow/infra"
-)
-
-var (
-	soakTime = flag.Duration("soak.time", 2*time.Minute, "start no run after this long")
-	soakSeed = flag.Uint64("soak.seed", 1, "the seed of the kills")
 )
 
 // Parts here are too large to travel in messages, so every commit completes uploads.
@@ -39,6 +34,8 @@ steps:
 // TestSoak kills workers and coordinators at random, in run after run, and then looks for leaks.
 func TestSoak(t *testing.T) {
 	s := newSite(t)
+	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "2m"))
+	s.check(err)
 	var numbers strings.Builder
 	for i := range 100_000 {
 		fmt.Fprintln(&numbers, i)
@@ -52,8 +49,8 @@ func TestSoak(t *testing.T) {
 	s = s.with("JOBFLOW_CACHE=" + host)
 	workerArgs := []string{"--slots", "2", "--lease", "2s"}
 	workers := s.workers(3, workerArgs...)
-	random, runs, kills := rand.New(rand.NewPCG(*soakSeed, 0)), 0, 0
-	for deadline := time.Now().Add(*soakTime); time.Now().Before(deadline); runs++ {
+	random, runs, kills := rand.New(rand.NewPCG(1, 0)), 0, 0
+	for deadline := time.Now().Add(length); time.Now().Before(deadline); runs++ {
 		detached := runs%2 == 1
 		submitter := s.start("run", "flow.yaml", "--lease", "2s", fmt.Sprintf("--detach=%t", detached))
 		submitter.says(map[bool]string{true: "submitted", false: "started"}[detached])

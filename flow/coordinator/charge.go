@@ -152,8 +152,9 @@ func (o Office) drain(ctx context.Context, run *history.Run) (reports []task.Rep
 		return nil, nil
 	}
 	queue := o.Queues.Queue(o.Root.ResultQueue(run.ID, run.Epoch))
-	// What that coordinator had received and not journaled stays hidden for a while.
-	for hiddenUntil := time.Now().Add(reportHidden); ; {
+	// What that coordinator had received and not journaled stays hidden for a while. Its polls
+	// can outlive it, and each may hide a report once more.
+	for hiddenUntil := time.Now().Add(listeners * reportHidden); ; {
 		last := time.Now().After(hiddenUntil)
 		messages, err := queue.Receive(ctx, reportBatch, time.Second, time.Minute)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && len(messages) == 0 && last {

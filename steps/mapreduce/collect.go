@@ -18,7 +18,7 @@ const (
 )
 
 // collector takes what a command prints, and gives it back partitioned and sorted.
-// Lines go through a tally first, so a line that repeats is cut and sorted once.
+// Lines go through repeats and a tally first, so a line that repeats is cut and sorted once.
 type collector struct {
 	format        record.KeyFormat
 	keepSeparator bool
@@ -26,6 +26,7 @@ type collector struct {
 	partition     keyorder.Partitioner
 	// check is of the fold that will read the records, if any.
 	check   fold.Group
+	repeats *shuffle.Repeats
 	tally   *shuffle.Tally
 	sorter  *shuffle.Sorter
 	records int64
@@ -36,35 +37,28 @@ type collector struct {
 func (e *execution) newCollector(memory []byte, fields hadoop.Fields, f fold.Fold, partition keyorder.Partitioner, partitions int) *collector {
 	c := &collector{format: keyFormat(fields), order: e.order, partition: partition, check: fold.Group{Fold: f}}
 	share := len(memory) / 6
-	c.tally = shuffle.NewTally(memory[:share], c.addTallied)
+	c.tally = shuffle.NewTally(memory[:share-share/32], c.addTallied)
+	c.repeats = shuffle.NewRepeats(memory[share-share/32:share], c.addLine, c.tally.Settle)
 	c.sorter = shuffle.NewSorter(memory[share:], partitions, e.Temp)
 	return c
 }
 
 // addLines is a sink.
 func (c *collector) addLines(lines []byte) error {
-	for len(lines) > 0 {
-		end := bytes.IndexByte(lines, '\n')
-		line := lines[:end]
-		lines = lines[end+1:]
-		c.records++
-		var err error
-		if c.check.Fold == fold.None {
-			err = c.tally.Add(line, lineTag, 1)
-		} else {
-			err = c.addFolded(line)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return c.tally.Settle()
+	count, err := c.repeats.Add(lines)
+	c.records += count
+	return err
 }
 
-func (c *collector) addFolded(line []byte) error {
+// addLine takes a line that occurs count times.
+func (c *collector) addLine(line []byte, count int64) error {
+	if c.check.Fold == fold.None {
+		return c.tally.Add(line, lineTag, count)
+	}
 	key, value := c.format.Cut(line)
-	if amount, scale, ok := c.check.Fold.Amount(key, value); ok {
-		return c.tally.Add(key, sumTag+byte(scale), amount)
+	// A count has 31 bits, so with so small an amount the product cannot overflow.
+	if amount, scale, ok := c.check.Fold.Amount(key, value); ok && (count == 1 || amount == int64(int32(amount))) {
+		return c.tally.Add(key, sumTag+byte(scale), amount*count)
 	}
 	// Only sum and aggregate get this far.
 	if len(bytes.Trim(line, " \t")) == 0 {
@@ -73,7 +67,7 @@ func (c *collector) addFolded(line []byte) error {
 	if err := c.verify(key, value); err != nil {
 		return err
 	}
-	return c.tally.Add(line, lineTag, 1)
+	return c.tally.Add(line, lineTag, count)
 }
 
 // verify finds a record that the fold will refuse while its split can still be named.
@@ -112,6 +106,9 @@ func (c *collector) sort(key, value []byte, count int64) error {
 
 // sorted returns all that was added, until the sorter is reset.
 func (c *collector) sorted() (*shuffle.Stream, error) {
+	if err := c.repeats.Flush(); err != nil {
+		return nil, err
+	}
 	if err := c.tally.Flush(); err != nil {
 		return nil, err
 	}

@@ -116,7 +116,8 @@ func (e *execution) storeRun(ctx context.Context, stream *shuffle.Stream, stream
 }
 
 func (e *execution) addSorted(run *shuffle.Writer, stream *shuffle.Stream, streamErr func() error) error {
-	if e.reducer.fold == fold.None {
+	// A stored run has been combined already.
+	if e.reducer.fold == fold.None || stream.Stored() {
 		return run.AddAll(stream)
 	}
 	records := newCursor(stream, streamErr)

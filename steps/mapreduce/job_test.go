@@ -18,6 +18,12 @@ import (
 
 const asStreaming = "stream.reduce.output=text"
 
+func TestSumsOfRepeatedLinesAreExact(t *testing.T) {
+	r := newRig(t, t.TempDir(), flow.MapReduce{Reducer: shell("sum")})
+	r.input("a", strings.Repeat("k\t999999999999999999\nm\t-0.5\n\nn\t1e3\n", 20_000))
+	expect(t, r.run(), "k\t19999999999999999980000\nm\t-10000.0\nn\t20000000\n")
+}
+
 func TestJobs(t *testing.T) {
 	cat, none := shell("cat"), flow.Command{}
 	for name, c := range map[string]struct {

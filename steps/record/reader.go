@@ -18,6 +18,7 @@ var ErrTooLong = fmt.Errorf("a line is longer than %d MiB, the limit", MaxLength
 
 const (
 	bufferSize    = 256 << 10
+	searchStep    = 512
 	byteOrderMark = "\xef\xbb\xbf"
 )
 
@@ -145,16 +146,27 @@ func (r *Reader) Lines() ([]byte, error) {
 func (r *Reader) wholeLines() []byte {
 	window := r.buffer[r.next:r.filled]
 	window = window[:max(0, min(int64(len(window)), r.end-r.offset))]
-	last := bytes.LastIndexByte(window, '\n')
+	last := lastIndex(window, '\n')
 	if last < 0 && len(window) > 0 {
 		// A CR in the last place may be half of a CRLF.
-		last = bytes.LastIndexByte(window[:len(window)-1], '\r')
+		last = lastIndex(window[:len(window)-1], '\r')
 	}
 	if last < 0 {
 		return nil
 	}
 	r.consume(last + 1)
 	return withLineFeeds(window[:last+1])
+}
+
+// lastIndex is bytes.LastIndexByte, which alone would cross a long line one byte at a time.
+func lastIndex(data []byte, b byte) int {
+	for end := len(data); end > 0; end -= searchStep {
+		from := max(0, end-searchStep)
+		if piece := data[from:end]; bytes.IndexByte(piece, b) >= 0 {
+			return from + bytes.LastIndexByte(piece, b)
+		}
+	}
+	return -1
 }
 
 // withLineFeeds turns each CR and CRLF into LF, in place.
@@ -224,9 +236,8 @@ func (r *Reader) findTerminator(window []byte) (at, width int) {
 // indexLineEnd finds the first CR or LF. It looks in pieces, so that a file with
 // only one of them is not searched to its end for the other on every line.
 func indexLineEnd(data []byte) int {
-	const step = 512
-	for from := 0; from < len(data); from += step {
-		piece := data[from:min(from+step, len(data))]
+	for from := 0; from < len(data); from += searchStep {
+		piece := data[from:min(from+searchStep, len(data))]
 		feed := bytes.IndexByte(piece, '\n')
 		if feed >= 0 {
 			piece = piece[:feed]

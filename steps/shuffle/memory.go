@@ -63,8 +63,8 @@ func (p *Pool) unmapIdle() {
 	p.idle = nil
 }
 
-// view returns memory as numbers or entries, less what aligning them takes.
-func view[T entry | uint64](memory []byte) []T {
+// view returns memory as items, less what aligning them takes.
+func view[T entry | repeat | uint64](memory []byte) []T {
 	var item T
 	size := int(unsafe.Sizeof(item))
 	if len(memory) < 2*size {

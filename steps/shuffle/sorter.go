@@ -1,6 +1,7 @@
 package shuffle
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ type Sorter struct {
 	arena  []byte
 	counts []int
 	total  int
+	// shared is what all keys in the arena start with, which sorting need not look at.
+	shared []byte
 
 	spills *Shelf
 	// buffer is the one that each spill is written through.
@@ -43,6 +46,11 @@ func (s *Sorter) Add(partition int, key, value []byte, count int64) error {
 		}
 	}
 	s.arena = appendRecord(binary.LittleEndian.AppendUint16(s.arena, uint16(partition)), key, value, count)
+	if s.total == 0 {
+		s.shared = s.arena[len(s.arena)-len(value)-len(key):][:len(key)]
+	} else if len(s.shared) > 0 && !bytes.HasPrefix(key, s.shared) {
+		s.shared = s.shared[:commonPrefix(s.shared, key)]
+	}
 	s.counts[partition]++
 	s.total++
 	return nil
@@ -110,13 +118,13 @@ func (s *Sorter) sort() *sortedBuffer {
 		partition := binary.LittleEndian.Uint16(s.arena[at:])
 		at += partitionSize
 		key, value, end, _ := measure(s.arena[at:])
-		entries[ends[partition]] = entry{sortWord(s.arena[at+key : at+value]), uint32(at), uint32(end)}
+		entries[ends[partition]] = entry{sortWord(s.arena[at+key+len(s.shared) : at+value]), uint32(at), uint32(end)}
 		ends[partition]++
 		at += end
 	}
 	order := ordering{arena: s.arena, scratch: space[s.total:]}
 	for partition, end := range ends {
-		order.sort(entries[end-s.counts[partition]:end], place{})
+		order.sort(entries[end-s.counts[partition]:end], place{depth: len(s.shared)})
 	}
 	return &sortedBuffer{arena: s.arena, entries: entries, ends: ends}
 }

@@ -75,6 +75,9 @@ func (s *Stream) Next() bool {
 	return s.crown(contender{rank, winner})
 }
 
+// Stored reports whether the stream is one stored run, and so merges nothing.
+func (s *Stream) Stored() bool { return len(s.cursors) == 1 && s.sorted == nil }
+
 // Err returns what ended the stream early.
 func (s *Stream) Err() error { return errors.Join(s.errs...) }
 

@@ -13,7 +13,7 @@ const (
 	// Longer texts seldom repeat, and go straight through.
 	longestItem = 1 << 10
 	firstSlots  = 1 << 8
-	// A tally that misses three times in four over a trial rests for a while.
+	// A tally that misses seven times in eight over a trial rests for a while.
 	trial       = 1 << 15
 	longestRest = 64 * trial
 	// Texts are looked up in batches, so that their cache misses overlap.
@@ -147,7 +147,7 @@ func (t *Tally) judge() {
 	if t.missed++; t.tried < trial {
 		return
 	}
-	if 4*t.missed > 3*t.tried {
+	if 8*t.missed > 7*t.tried {
 		t.rest = min(4*t.rest, longestRest)
 		t.resting = t.rest
 	} else {

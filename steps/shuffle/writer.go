@@ -101,15 +101,34 @@ func (w *Writer) Add(r *Record) error {
 
 // AddAll appends every record of a stream from which none has been read.
 func (w *Writer) AddAll(stream *Stream) error {
-	if stream.sorted == nil {
-		for stream.Next() {
-			if err := w.Add(stream.Record); err != nil {
-				return err
-			}
-		}
-		return stream.Err()
+	switch {
+	case stream.sorted != nil:
+		return stream.sorted.writeTo(&w.blocks, w.prepare)
+	case stream.Stored():
+		return w.copyBlocks(stream)
 	}
-	return stream.sorted.writeTo(&w.blocks, w.prepare)
+	for stream.Next() {
+		if err := w.Add(stream.Record); err != nil {
+			return err
+		}
+	}
+	return stream.Err()
+}
+
+// copyBlocks appends a stream's only source without decoding it.
+func (w *Writer) copyBlocks(stream *Stream) error {
+	for {
+		partition, records, err := stream.cursors[0].source.next()
+		if len(records) == 0 {
+			stream.end(0, err)
+			return stream.Err()
+		}
+		if err := w.prepare(partition); err != nil {
+			return err
+		}
+		w.blocks.buffer = append(w.blocks.buffer, records...)
+		w.blocks.endBlock()
+	}
 }
 
 func (w *Writer) prepare(partition int) error {

@@ -33,6 +33,9 @@ func costOf(s task.Split) int64 {
 	return Content(s) + startCost
 }
 
+// travelsAlone reports whether merging a split's cached run with others would cost more than a task that only copies it.
+func travelsAlone(s task.Split) bool { return s.Cached && Content(s) >= MinBlock }
+
 // Pack shares out splits, in order, between tasks, and returns where each task's
 // splits end. There are at least four tasks per slot if there are that many
 // splits. A task gets at most limit splits, and several only within one block.
@@ -57,7 +60,7 @@ func fill(splits []task.Split, share int64) (count int, cost int64) {
 	for i, s := range splits {
 		own := costOf(s)
 		text += messageSize(s.File)
-		if i > 0 && (cost+own/2 > share || cost+own > MaxBlock || text > messageRoom) {
+		if i > 0 && (travelsAlone(s) || travelsAlone(splits[0]) || cost+own/2 > share || cost+own > MaxBlock || text > messageRoom) {
 			return i, cost
 		}
 		cost += own

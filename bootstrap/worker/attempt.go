@@ -98,7 +98,7 @@ func (s *session) perform(ctx context.Context, a *attempt, job *steps.Job) *task
 		s.w.slots.release(a.seat, result.Took)
 	}
 	// A loser's upload may have begun after the commit swept the output.
-	if holdsUploads(result) && s.refresh(ctx, 0) == nil && !s.admit(a) {
+	if holdsUploads(result) && s.refresh(s.w.leaving, 0) == nil && !s.admit(a) {
 		s.dropUploads(ctx, result)
 		return s.unrun(a, &task.Failure{Class: task.HandedBack, Message: "no longer needed"})
 	}

@@ -115,9 +115,14 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 	claim.Epoch, claim.State, claim.Ended, claim.Error = max(head.Epoch, run.Epoch)+1, flow.Running, time.Time{}, ""
 	claim.Stop, claim.Yielded, claim.Pools = nil, nil, nil
 	o.sign(&charge.head, claim)
+	// Nothing renews the head during the drain, and a shorter lease would have successors replace each other for ever.
+	if o.Root.Remote() {
+		charge.head.Lease += drainTime
+	}
 	if err := charge.head.Write(ctx, o.Store, o.Root); err != nil {
 		return nil, err
 	}
+	charge.head.Lease = o.Lease
 	began := o.began(claim.Epoch)
 	revision.Epoch, revision.Host = began.Epoch, began.Host
 	reports, err := o.drain(ctx, run)
@@ -146,6 +151,9 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 	}
 }
 
+// drainTime is how long the last coordinator's reports may stay hidden.
+const drainTime = listeners * reportHidden
+
 // drain reads what workers reported after the last coordinator had stopped listening.
 func (o Office) drain(ctx context.Context, run *history.Run) (reports []task.Report, err error) {
 	if !o.Root.Remote() || run.State.Ended() || run.Submission.Engine == history.EMR || len(runningJobs(run)) == 0 {
@@ -154,7 +162,7 @@ func (o Office) drain(ctx context.Context, run *history.Run) (reports []task.Rep
 	queue := o.Queues.Queue(o.Root.ResultQueue(run.ID, run.Epoch))
 	// What that coordinator had received and not journaled stays hidden for a while. Its polls
 	// can outlive it, and each may hide a report once more.
-	for hiddenUntil := time.Now().Add(listeners * reportHidden); ; {
+	for hiddenUntil := time.Now().Add(drainTime); ; {
 		last := time.Now().After(hiddenUntil)
 		messages, err := queue.Receive(ctx, reportBatch, time.Second, time.Minute)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && len(messages) == 0 && last {

@@ -95,7 +95,13 @@ func Run(parent context.Context, config Config, charge *Charge) error {
 	}
 	c.recorder, c.lease = newRecorder(charge.journal, config.Root.Remote()), newLease(config.Store, config.Root, charge.head)
 	c.fleets = newFleets(c)
-	c.spawn(func() error { return c.recorder.write(ctx) })
+	c.spawn(func() error {
+		// A first head that came after the journal's end would make an ended run look live again.
+		if !c.await(c.lease.held) {
+			return nil
+		}
+		return c.recorder.write(ctx)
+	})
 	c.spawn(func() error { return c.lease.keep(ctx) })
 	if !run.State.Ended() {
 		c.machine = machine.New(run, machine.Settings{Slots: c.Executor.Slots, Assist: c.Assist}, time.Now())

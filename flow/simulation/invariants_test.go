@@ -227,7 +227,8 @@ func (w *world) judgeRepeats(r *runner, records []history.Record) {
 
 // untidyFaults are those after which something may be left for gc: a process that is
 // gone, or whose request fails or lands after the run's end, cannot clean up.
-var untidyFaults = []string{"kill coordinator", "kill worker", "stop coordinator", "stop worker", "outage", "takeover", "orphaned upload"}
+// Nor can a loser that ends before the head tells it so.
+var untidyFaults = []string{"kill coordinator", "kill worker", "stop coordinator", "stop worker", "outage", "takeover", "orphaned upload", "slow head"}
 
 // judgeLitter checks that a run that succeeded left no scratch data, queue or pending upload.
 func (w *world) judgeLitter(run *history.Run) {

@@ -258,6 +258,13 @@ func (p *process) request(ctx context.Context, what, key string, do func(again b
 	if faulty && p.strikes(&d, p.slowness, "slow request") || what == "put" && strings.Contains(key, "/journal/") && p.strikes(&d, p.slowJournal, "slow journal") {
 		travel = d.between(0, 6*time.Second)
 	}
+	if what == "put" && strings.HasSuffix(key, "/head") {
+		defer func(sent time.Time) {
+			if time.Since(sent) > 20*time.Millisecond {
+				p.count("slow head")
+			}
+		}(time.Now())
+	}
 	time.Sleep(travel)
 	err := do(false)
 	p.note(p.name, what, key)

@@ -11,6 +11,7 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 )
 
@@ -103,7 +104,7 @@ func (s *session) leave(a *attempt, result *task.Result) {
 		s.outbox.takeReceipt(a)
 	}
 	s.mu.Unlock()
-	signal(s.wake)
+	infra.Wake(s.wake)
 }
 
 func (s *session) job(ctx context.Context, a *attempt) (*steps.Job, error) {

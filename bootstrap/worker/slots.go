@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/jobflow/jobflow/infra"
 )
 
 const (
@@ -103,7 +105,7 @@ func (s *slots) occupy(ctx context.Context, seat *seat, claim time.Duration, bac
 	defer s.mu.Unlock()
 	if backlog && s.took > 0 && s.took <= shortTask {
 		seat.due = time.Now().Add(s.took)
-		time.AfterFunc(s.took-leadTrips*s.roundTrip, func() { signal(s.changed) })
+		time.AfterFunc(s.took-leadTrips*s.roundTrip, func() { infra.Wake(s.changed) })
 	}
 	return true
 }
@@ -141,7 +143,7 @@ func (s *slots) update(change func()) {
 			close(seat.granted)
 		}
 	}
-	signal(s.changed)
+	infra.Wake(s.changed)
 }
 
 // follow moves an estimate towards a new measurement.
@@ -150,11 +152,4 @@ func follow(estimate, measured time.Duration) time.Duration {
 		return measured
 	}
 	return estimate + (measured-estimate)/4
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

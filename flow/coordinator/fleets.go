@@ -144,7 +144,7 @@ func (f *fleets) receive(queue infra.Queue) error {
 				reports = append(reports, report)
 			}
 			if receipts = append(receipts, message.Receipt); report.Inbox {
-				signal(c.checkInbox)
+				infra.Wake(c.checkInbox)
 			}
 		}
 		c.call(func() {

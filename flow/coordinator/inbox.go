@@ -21,7 +21,7 @@ func (c *coordinator) watchInbox(engine history.Engine) error {
 	ticker := time.NewTicker(inboxIntervals[engine])
 	defer ticker.Stop()
 	if c.epoch > 1 {
-		signal(c.checkInbox)
+		infra.Wake(c.checkInbox)
 	}
 	for {
 		select {

@@ -59,7 +59,7 @@ func (l *lease) addStop(attempt string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stop = append(l.stop[max(0, len(l.stop)+1-maxStops):], attempt)
-	signal(l.changed)
+	infra.Wake(l.changed)
 }
 
 func (l *lease) setYielded(attempts []string) {
@@ -67,7 +67,7 @@ func (l *lease) setYielded(attempts []string) {
 	defer l.mu.Unlock()
 	if !slices.Equal(l.yielded, attempts) {
 		l.yielded = attempts
-		signal(l.changed)
+		infra.Wake(l.changed)
 	}
 }
 
@@ -77,14 +77,7 @@ func (l *lease) showPools(pools []history.PoolUse) {
 	// Demand changes with every task, and can wait for the next renewal.
 	same := func(a, b history.PoolUse) bool { return a.Name == b.Name && a.Share == b.Share }
 	if !slices.EqualFunc(l.pools, pools, same) {
-		signal(l.changed)
+		infra.Wake(l.changed)
 	}
 	l.pools = pools
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

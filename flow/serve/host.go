@@ -126,10 +126,7 @@ func (h *host) leave(id string) {
 	h.mu.Lock()
 	delete(h.active, id)
 	h.mu.Unlock()
-	select {
-	case h.ended <- struct{}{}:
-	default:
-	}
+	infra.Wake(h.ended)
 	h.work.Done()
 }
 

@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -10,13 +9,28 @@ func (c Command) String() string {
 	if len(c.Args) == 0 {
 		return c.Shell
 	}
-	words := slices.Clone(c.Args)
-	for i, word := range words {
-		if word == "" || !madeOf(word, "_-./:=@%+,") {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+	words := make([]string, len(c.Args))
+	for i, arg := range c.Args {
+		words[i] = ShellWord(arg)
 	}
 	return strings.Join(words, " ")
+}
+
+// ShellWord returns text as one word of a shell command.
+func ShellWord(text string) string {
+	if text != "" && madeOf(text, "_-./:=@%+,") {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Commands returns those of the step's own commands that are set.
+func (s *Step) Commands() []Command {
+	var commands []Command
+	for _, command := range s.commands {
+		commands = append(commands, command)
+	}
+	return commands
 }
 
 // madeOf reports whether text holds only ASCII letters, digits and the characters of others.

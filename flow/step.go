@@ -155,3 +155,18 @@ const (
 	OnFailureTerminate OnFailure = "terminate"
 	OnFailureContinue  OnFailure = "continue"
 )
+
+// Kind names the step's body for people: "command", "map-reduce", "group", "jar" or "spark".
+func (s *Step) Kind() string {
+	switch {
+	case s.Steps != nil:
+		return "group"
+	case s.MapReduce != nil:
+		return "map-reduce"
+	case s.Jar != nil:
+		return "jar"
+	case s.Spark != nil:
+		return "spark"
+	}
+	return "command"
+}

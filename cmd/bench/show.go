@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/jobflow/jobflow/flow/report"
+	"github.com/jobflow/jobflow/flow"
 )
 
 // showRow sets one row up, prints how to run it by hand, and leaves its folder in place.
@@ -22,9 +22,9 @@ func (b *bench) showRow(ctx context.Context, out io.Writer, w workload) (err err
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "# %s; remove $OUT between runs, and %s when done\ncd %s\n", w.row(c), b.work, report.Quote(s.dir))
+	fmt.Fprintf(out, "# %s; remove $OUT between runs, and %s when done\ncd %s\n", w.row(c), b.work, flow.ShellWord(s.dir))
 	for _, setting := range s.env {
-		fmt.Fprintln(out, "export", report.Quote(setting))
+		fmt.Fprintln(out, "export", flow.ShellWord(setting))
 	}
 	fmt.Fprintln(out, c.script)
 	if s.site != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/report"
 )
 
@@ -48,6 +49,6 @@ func writeStarter(dir string) error {
 	if err := os.CopyFS(dir, starter); err != nil {
 		return err
 	}
-	fmt.Println("wrote a starter flow; to run it: jobflow run " + report.Line(report.Quote(filepath.Join(dir, "flow.yaml"))))
+	fmt.Println("wrote a starter flow; to run it: jobflow run " + report.Line(flow.ShellWord(filepath.Join(dir, "flow.yaml"))))
 	return nil
 }

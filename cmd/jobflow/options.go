@@ -11,7 +11,6 @@ import (
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/client"
-	"github.com/jobflow/jobflow/flow/report"
 	"github.com/jobflow/jobflow/flow/task"
 )
 
@@ -71,7 +70,7 @@ func rootOption(root string) string {
 	if usual, _ := client.FindRoot("", nil); usual == root {
 		return ""
 	}
-	return " --root " + report.Quote(root)
+	return " --root " + flow.ShellWord(root)
 }
 
 func printJSON[T any](value T) error {

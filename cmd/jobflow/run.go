@@ -10,7 +10,6 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/client"
 	"github.com/jobflow/jobflow/flow/journal"
-	"github.com/jobflow/jobflow/flow/report"
 )
 
 func runCommand() *cli.Command {
@@ -66,7 +65,7 @@ func runFlow(c *cli.Context) error {
 	defer here.Close()
 	request.Observer = here.display
 	if f.Schedule != nil || slices.ContainsFunc(f.Steps, func(step flow.Step) bool { return step.Schedule != nil }) {
-		here.display.Say("running once, now; to follow the flow's schedules: jobflow serve " + report.Quote(c.Args().First()))
+		here.display.Say("running once, now; to follow the flow's schedules: jobflow serve " + flow.ShellWord(c.Args().First()))
 	}
 	if c.Bool("detach") {
 		return detach(c, here, f, request)

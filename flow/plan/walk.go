@@ -102,7 +102,7 @@ func (w *walk) list(ctx context.Context, siblings []flow.Step, at place) (last d
 }
 
 func (w *walk) step(ctx context.Context, f *prepare.Foreseen, needs []string, at place) data {
-	step := Step{Path: f.Path, Kind: kindOf(&f.Step), Needs: needs, If: f.Step.If, Loop: f.Step.Loop, Output: f.Step.Output}
+	step := Step{Path: f.Path, Kind: f.Step.Kind(), Needs: needs, If: f.Step.If, Loop: f.Step.Loop, Output: f.Step.Output}
 	step.Existing = w.existing(ctx, f)
 	if step.Existing == flow.IfExistsSkip {
 		w.plan.Steps = append(w.plan.Steps, step)
@@ -133,20 +133,6 @@ func (w *walk) step(ctx context.Context, f *prepare.Foreseen, needs []string, at
 		w.tally.publish(published, f.Step.Output, output)
 	}
 	return data{output.folders * items, output.files * items, output.bytes * int64(items)}
-}
-
-func kindOf(step *flow.Step) string {
-	switch {
-	case step.MapReduce != nil:
-		return "map-reduce"
-	case step.Steps != nil:
-		return "group"
-	case step.Jar != nil:
-		return "jar"
-	case step.Spark != nil:
-		return "spark"
-	}
-	return "command"
 }
 
 // existing says what becomes of an output that is there already, unless that refuses the run.

@@ -3,8 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/history"
@@ -50,7 +48,7 @@ func Failures(w io.Writer, run *history.Run, options string) {
 		fmt.Fprintf(w, "\nand %s, which jobflow status %s --json%s lists\n", Count(more, "more failure"), run.ID, options)
 	}
 	if run.State == flow.Failed && run.Submission.File != "" && !run.Submission.Detached {
-		options += " --flow " + Quote(Path(run.Submission.File))
+		options += " --flow " + flow.ShellWord(Path(run.Submission.File))
 	}
 	if run.State == flow.Failed || run.State == flow.Cancelled {
 		fmt.Fprintf(w, "\nto go on from here:  jobflow resume %s%s\n", run.ID, Line(options))
@@ -74,19 +72,9 @@ func Failure(w io.Writer, failure *task.Failure) {
 		}
 	}
 	if failure.Stderr != "" {
-		fmt.Fprint(w, "  its standard error ends:\n"+Indent("    | ", Text(failure.Stderr)))
+		fmt.Fprint(w, "  its standard error ends:\n"+indent("    | ", Text(failure.Stderr)))
 	}
 	if failure.Hint != "" {
 		fmt.Fprintf(w, "  %-7s %s\n", "hint:", Text(failure.Hint))
 	}
-}
-
-var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// Quote returns text as one word of a shell command.
-func Quote(text string) string {
-	if shellWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -120,7 +120,7 @@ func (s *site) describeRun(r *http.Request, p *picture) (runDetail, error) {
 	failures := report.Causes(p.Run)
 	detail.FailureCount = len(failures)
 	for _, failure := range failures[:min(len(failures), shownFailures)] {
-		detail.Failures = append(detail.Failures, failureReport{failure, report.ReplayCommand(p.Run, failure, " --root "+report.Quote(string(s.Root)))})
+		detail.Failures = append(detail.Failures, failureReport{failure, report.ReplayCommand(p.Run, failure, " --root "+flow.ShellWord(string(s.Root)))})
 	}
 	return detail, nil
 }

@@ -74,16 +74,8 @@ func kindOf(step *flow.Step, path string) string {
 		return "each"
 	case step.Loop != nil && !strings.Contains(marks, "#"):
 		return "loop"
-	case step.Steps != nil:
-		return "group"
-	case step.MapReduce != nil:
-		return "map-reduce"
-	case step.Jar != nil:
-		return "jar"
-	case step.Spark != nil:
-		return "spark"
 	}
-	return "command"
+	return step.Kind()
 }
 
 func definitionOf(steps []flow.Step, path string) (found *flow.Step) {

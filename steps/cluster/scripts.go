@@ -21,7 +21,7 @@ var builtinScript []byte
 
 var scripts = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"quote":  quote,
+		"quote":  flow.ShellWord,
 		"env":    envPrefix,
 		"format": func() int { return task.Format },
 	}).ParseFS(scriptFiles, "scripts/*.sh"))
@@ -69,14 +69,11 @@ func render[T stepScript | taskScript | actionScript](name string, data T) ([]by
 	return script.Bytes(), err
 }
 
-// quote makes any text one word for bash.
-func quote(text string) string { return flow.Command{Args: []string{text}}.String() }
-
 // envPrefix gives variables to one command, and not to the script's own tools.
 func envPrefix(env map[string]string) string {
 	words := []string{"env"}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		words = append(words, quote(name+"="+env[name]))
+		words = append(words, flow.ShellWord(name+"="+env[name]))
 	}
 	return strings.Join(words, " ")
 }

@@ -149,7 +149,7 @@ func (s *submission) planReduce(script *taskScript, settings *hadoop.Settings) [
 
 	switch {
 	case reducer == "":
-		script.Reducer = "reducer shell " + quote(shellLine(body.Reducer, script.Artifacts))
+		script.Reducer = "reducer shell " + flow.ShellWord(shellLine(body.Reducer, script.Artifacts))
 	case reducer == string(fold.Aggregate):
 		script.AfterMap, settings.KeyOnlyOutput = append(script.AfterMap, builtin("map", reducer)), false
 		return []string{"-reducer", "aggregate"}

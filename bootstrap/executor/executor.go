@@ -85,12 +85,12 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 			attempt.Stdout = attempt.Stderr
 		}
 		var output task.Output
-		if output, err = e.Execute(ctx, attempt); err == nil {
+		if output, err = e.execute(ctx, attempt); err == nil {
 			result.Output, err = &output, checkValues(output.Values, mask)
 		}
 		// Losing a log is no reason to lose finished work.
 		_ = log.Close()
-		removeAll(attempt.Temp)
+		RemoveFolder(attempt.Temp)
 	}
 	if err != nil {
 		result.Output, result.Failure = nil, failureOf(ctx, err, mask)
@@ -99,7 +99,7 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 	return result
 }
 
-// NewAttempt returns an attempt with its folders and environment, for Execute. It
+// NewAttempt returns an attempt with its folders and environment, for Rehearse. It
 // prints nowhere, and the caller removes its Temp.
 func (e *Executor) NewAttempt(job *steps.Job, id task.Attempt, work task.Work) *steps.Attempt {
 	token := layout.Token()
@@ -126,8 +126,8 @@ func (e *Executor) NewAttempt(job *steps.Job, id task.Attempt, work task.Work) *
 	return attempt
 }
 
-// Execute sets this host up for an attempt and runs it.
-func (e *Executor) Execute(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
+// execute sets this host up for an attempt and runs it.
+func (e *Executor) execute(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
 	job := attempt.Job
 	if job.OnCluster {
 		return e.Kinds.Cluster.Run(ctx, attempt)

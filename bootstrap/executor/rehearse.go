@@ -9,14 +9,14 @@ import (
 	"github.com/jobflow/jobflow/steps"
 )
 
-// Rehearse is Execute with what the attempt prints masked and passed on, but not stored.
+// Rehearse is execute with what the attempt prints masked and passed on, but not stored.
 func (e *Executor) Rehearse(ctx context.Context, attempt *steps.Attempt, stdout, stderr io.Writer) (task.Output, *task.Failure) {
 	mask, err := secretsOf(attempt.Job, e.Name)
 	var output task.Output
 	if err == nil {
 		log := tasklog.New(ctx, nil, "", mask)
 		attempt.Stdout, attempt.Stderr = log.Stream(stdout), log.Stream(stderr)
-		if output, err = e.Execute(ctx, attempt); err == nil {
+		if output, err = e.execute(ctx, attempt); err == nil {
 			err = checkValues(output.Values, mask)
 		}
 		_ = log.Close() // A log with no path has nothing to fail at.
@@ -26,6 +26,3 @@ func (e *Executor) Rehearse(ctx context.Context, attempt *steps.Attempt, stdout,
 	}
 	return output, nil
 }
-
-// RemoveFolder removes a folder in which attempts have run.
-func RemoveFolder(folder string) { removeAll(folder) }

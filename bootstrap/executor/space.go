@@ -37,7 +37,7 @@ func OpenSpace(ctx context.Context, parent string) (*Space, error) {
 	for _, entry := range entries {
 		path := filepath.Join(parent, entry.Name())
 		if abandoned, err := hostlock.Try(path, hostlock.Exclusive); err == nil {
-			removeAll(path)
+			RemoveFolder(path)
 			abandoned.Release()
 		}
 	}
@@ -53,13 +53,13 @@ func (s *Space) Release() { s.lock.Release() }
 
 // Close removes the space.
 func (s *Space) Close() {
-	removeAll(s.path)
+	RemoveFolder(s.path)
 	s.lock.Release()
 }
 
-// removeAll removes a folder in which a task may have left read-only ones. What
+// RemoveFolder removes a folder in which a task may have left read-only ones. What
 // cannot be removed is tried again by the next process.
-func removeAll(folder string) {
+func RemoveFolder(folder string) {
 	if err := os.RemoveAll(folder); !errors.Is(err, fs.ErrPermission) {
 		return
 	}

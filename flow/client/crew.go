@@ -18,8 +18,8 @@ import (
 	"github.com/jobflow/jobflow/steps/cluster"
 )
 
-// ErrStepDown, as the cause with which a run's context is cancelled, leaves the run
-// to be resumed instead of cancelling it.
+// ErrStepDown is the cause with which to cancel a run's context so that the run is
+// left to be resumed, not cancelled.
 var ErrStepDown = coordinator.ErrStepDown
 
 // closingTime bounds what is done after a run has ended.

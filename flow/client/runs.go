@@ -17,7 +17,7 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// Last, in place of a run's id, means the latest run under the root.
+// Last stands in place of a run's id for the latest run under the root.
 const Last = "last"
 
 // headBatch is how many heads are read at once.

@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -244,7 +245,7 @@ func (c *checker) checkCall(node ast.Node) {
 	case name == "now":
 		c.fail(node, "now() would differ when a run is resumed or backfilled; use run.time")
 	case !known:
-		c.fail(node, "unknown function %q; %s", name, suggest.Hint(name, sortedKeys(functions())))
+		c.fail(node, "unknown function %q; %s", name, suggest.Hint(name, slices.Sorted(maps.Keys(functions()))))
 	case len(arguments) < f.least || len(arguments) > f.most:
 		c.fail(node, "wrong number of arguments; write %s(%s)", name, f.usage)
 	case name == "failed" || name == "always":

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"path"
 	"slices"
@@ -314,7 +315,7 @@ func onFields(pick func(name string, field Value) Value) func([]Value) (Value, e
 		if a[0].kind != kindMap {
 			return Value{}, fmt.Errorf("%s is not a map", a[0].describe())
 		}
-		return listOf(sortedKeys(a[0].fields), func(name string) Value { return pick(name, a[0].fields[name]) }), nil
+		return listOf(slices.Sorted(maps.Keys(a[0].fields)), func(name string) Value { return pick(name, a[0].fields[name]) }), nil
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -119,7 +120,7 @@ func lookUpIn[T any](e *evaluator, m map[string]T, convert func(T) Value, keys [
 	}
 	found, ok := m[keys[0].String()]
 	if !ok {
-		return Value{}, missingError(func() string { return fmt.Sprintf(missing, keys[0], suggest.List(sortedKeys(m))) })
+		return Value{}, missingError(func() string { return fmt.Sprintf(missing, keys[0], suggest.List(slices.Sorted(maps.Keys(m)))) })
 	}
 	return descend(convert(found), keys[1:])
 }
@@ -202,7 +203,7 @@ func (v Value) at(key Value) (Value, error) {
 			return field, nil
 		}
 		return Value{}, missingError(func() string {
-			return fmt.Sprintf("%s has no field %q; %s", v.describe(), key, suggest.Hint(key.String(), sortedKeys(v.fields)))
+			return fmt.Sprintf("%s has no field %q; %s", v.describe(), key, suggest.Hint(key.String(), slices.Sorted(maps.Keys(v.fields))))
 		})
 	case kindList:
 		i, err := key.asInt()

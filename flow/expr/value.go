@@ -3,8 +3,6 @@ package expr
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -102,8 +100,6 @@ func mapOf[T any](elements map[string]T, convert func(T) Value) Value {
 	}
 	return Map(fields)
 }
-
-func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
 
 // weight is the work that it takes to read all of v.
 func (v Value) weight() int { return 1 + len(v.text)/bytesPerUnit + v.nested }

@@ -120,7 +120,7 @@ func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Pre
 }
 
 func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, skip bool, err error) {
-	job := p.NewJob(request.Preparation, request.ID)
+	job := p.newJob(request.Preparation, request.ID)
 	query, err := p.query(&job.Step)
 	if err != nil {
 		return Ready{}, false, err
@@ -168,8 +168,8 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	return ready, false, err
 }
 
-// NewJob returns a step's job before its inputs and artifacts have been looked at.
-func (p *Preparer) NewJob(preparation machine.Preparation, id string) *steps.Job {
+// newJob returns a step's job before its inputs and artifacts have been looked at.
+func (p *Preparer) newJob(preparation machine.Preparation, id string) *steps.Job {
 	f := p.submission.Flow
 	job := &steps.Job{
 		ID: id, Run: p.run, User: p.submission.User, Path: preparation.Path, Step: preparation.Step, Secrets: f.Secrets,

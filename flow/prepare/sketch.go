@@ -60,7 +60,7 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 	}
 	sketch.Lane = machine.LaneOf(&p.submission, &step)
 	preparation := machine.Preparation{Path: path, Step: step, Lane: sketch.Lane, InPlace: p.submission.InPlace(&step)}
-	job := p.NewJob(preparation, p.NextJobID(&step))
+	job := p.newJob(preparation, p.NextJobID(&step))
 	sketch.Job = job
 	madeLater := func(location string) bool {
 		return !f.First && slices.ContainsFunc(v.outputs, func(output string) bool { return nested(location, output) })

@@ -54,7 +54,7 @@ func finding(w io.Writer, f *replay.Finding) {
 	if f.Compressed {
 		where += " of its decompressed content"
 	}
-	fmt.Fprintf(w, "  %s\n%s", Line(where), Indent("    | ", Text(f.Text)))
+	fmt.Fprintf(w, "  %s\n%s", Line(where), indent("    | ", Text(f.Text)))
 	if f.Length > len(f.Text) {
 		fmt.Fprintf(w, "  (the first %d of its %d bytes)\n", len(f.Text), f.Length)
 	}

@@ -24,11 +24,11 @@ type Screen struct {
 
 // NewScreen returns a screen on a file.
 func NewScreen(file *os.File) *Screen {
-	return &Screen{file: file, Live: IsTerminal(file) && os.Getenv("TERM") != "dumb"}
+	return &Screen{file: file, Live: isTerminal(file) && os.Getenv("TERM") != "dumb"}
 }
 
-// IsTerminal reports whether people, not programs, read a file.
-func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+// isTerminal reports whether people, not programs, read a file.
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // Println writes text above the live lines.
 func (s *Screen) Println(text string) { s.above(s.file, Text(text)+"\n") }
@@ -71,7 +71,7 @@ func (s *Screen) draw() string {
 // Relay returns a writer that passes programs' output to a file. A terminal gets it
 // as text, above the live lines; anything else gets it byte for byte.
 func (s *Screen) Relay(file *os.File) io.Writer {
-	if !IsTerminal(file) {
+	if !isTerminal(file) {
 		return file
 	}
 	return relay{s, file}

@@ -96,7 +96,7 @@ func Table(w io.Writer, rows [][]string) {
 	}
 }
 
-// Indent returns text with a prefix on each line, and a line end after the last.
-func Indent(prefix, text string) string {
+// indent returns text with a prefix on each line, and a line end after the last.
+func indent(prefix, text string) string {
 	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix) + "\n"
 }

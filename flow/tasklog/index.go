@@ -42,8 +42,8 @@ var (
 	attemptID = regexp.MustCompile(`^attempt((_\d+_\d+)_[a-z]\d*_\d+)_\d+$`)
 )
 
-// AdmitsStep reports whether the filter selects the step, round or item at a path.
-func (f Filter) AdmitsStep(path string) bool {
+// admitsStep reports whether the filter selects the step, round or item at a path.
+func (f Filter) admitsStep(path string) bool {
 	wanted := pathPart.FindAllString(f.Step, -1)
 	for _, part := range pathPart.FindAllString(path, -1) {
 		if len(wanted) > 0 && part == wanted[0] {
@@ -108,7 +108,7 @@ func (x *Index) List(ctx context.Context, store infra.Reader, folder string, fil
 	}
 	selected := []Entry{}
 	for job, entries := range byJob {
-		if len(entries) > 0 && filter.AdmitsStep(x.steps[job]) {
+		if len(entries) > 0 && filter.admitsStep(x.steps[job]) {
 			slices.SortStableFunc(entries, func(a, b Entry) int {
 				return cmp.Or(strings.Compare(a.Task, b.Task), cmp.Compare(len(a.Attempt), len(b.Attempt)))
 			})

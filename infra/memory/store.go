@@ -1,5 +1,5 @@
-// Package memory keeps queues and objects in one process: the local engine's
-// queues, and a store for tests and simulations. Both work under testing/synctest.
+// Package memory keeps queues and objects in one process, for tests and simulations.
+// Both work under testing/synctest.
 package memory
 
 import (

@@ -5,10 +5,12 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -102,7 +104,7 @@ var variablePattern = regexp.MustCompile(`\$\{([^}$ ]+)\}`)
 // its first unbound variable on.
 func (c *configuration) expand(dir string) error {
 	expanded := make(map[string]string, len(c.values))
-	for _, name := range sortedNames(c.values) {
+	for _, name := range slices.Sorted(maps.Keys(c.values)) {
 		value, err := c.substitute(dir, c.values[name])
 		if err != nil {
 			return refuse(ExitBadConfiguration, "%s: %w", name, err)

@@ -39,7 +39,7 @@ func TaskEnv(job *steps.Job, base []string, splits, reducers int) *Env {
 
 	e := &Env{given: job.Step.Env}
 	shared := slices.Clone(base)
-	for _, name := range sortedNames(properties) {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		shared = e.add(shared, name, properties[name])
 	}
 	e.maps = e.addChildEnv(shared, properties, propMapEnv)
@@ -55,9 +55,6 @@ func (e *Env) Map(attempt task.Attempt, file string, start, length int64) []stri
 	env = e.add(env, "mapreduce.map.input.start", strconv.FormatInt(start, 10))
 	return e.add(env, "mapreduce.map.input.length", strconv.FormatInt(length, 10))
 }
-
-// Combine returns the whole environment of a combiner that serves several splits.
-func (e *Env) Combine(attempt task.Attempt) []string { return e.addTask(e.maps, attempt, true) }
 
 // Reduce returns the whole environment of the reducer of partition attempt.Index.
 func (e *Env) Reduce(attempt task.Attempt) []string { return e.addTask(e.reducers, attempt, false) }
@@ -94,7 +91,7 @@ func (e *Env) add(env []string, name, value string) []string {
 func (e *Env) addChildEnv(shared []string, properties map[string]string, property string) []string {
 	env := slices.Clone(shared)
 	entries := strings.Split(cmp.Or(properties[property], properties[propChildEnv]), ",")
-	for _, name := range sortedNames(properties) {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		if variable, ok := strings.CutPrefix(name, property+"."); ok {
 			entries = append(entries, variable+"="+properties[name])
 		}

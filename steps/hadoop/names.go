@@ -1,8 +1,6 @@
 package hadoop
 
 import (
-	"maps"
-	"slices"
 	"sync"
 )
 
@@ -161,8 +159,4 @@ func withCurrentNames(properties map[string]string) map[string]string {
 		}
 	}
 	return renamed
-}
-
-func sortedNames(properties map[string]string) []string {
-	return slices.Sorted(maps.Keys(properties))
 }

@@ -1,6 +1,7 @@
 package hadoop
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -65,7 +66,7 @@ func refusalOf(name string) (refusal, bool) {
 }
 
 func (r *reader) refuseUnsupported() {
-	for _, name := range sortedNames(r.properties) {
+	for _, name := range slices.Sorted(maps.Keys(r.properties)) {
 		refused, ok := refusalOf(name)
 		if !ok || r.trimmed(name) == "" {
 			continue

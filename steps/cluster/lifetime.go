@@ -187,23 +187,14 @@ func (e *Engine) Close(ctx context.Context) error {
 }
 
 func load[T any](ctx context.Context, store infra.Store, path string) (record T, found bool, err error) {
-	data, _, err := infra.ReadAll(ctx, store, path)
+	record, _, err = task.Read[T](ctx, store, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return record, false, nil
 	}
-	if err == nil {
-		record, err = task.Decode[T](data)
-	}
-	if err != nil {
-		return record, false, fmt.Errorf("read %s: %w", path, err)
-	}
-	return record, true, nil
+	return record, err == nil, err
 }
 
 func save[T any](ctx context.Context, store infra.Store, path string, record T) error {
-	data, err := task.Encode(record)
-	if err == nil {
-		_, err = store.Put(ctx, path, data, infra.Write{})
-	}
+	_, err := task.Write(ctx, store, path, record, infra.Write{})
 	return err
 }

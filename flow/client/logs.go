@@ -41,15 +41,6 @@ const (
 	logPause = 200 * time.Millisecond
 )
 
-// Logs lists the logs of a run that a filter selects. An attempt that printed nothing has none.
-func (c *Client) Logs(ctx context.Context, id string, filter LogFilter) ([]Log, error) {
-	reader, err := c.openLogs(ctx, id, filter)
-	if err != nil {
-		return nil, err
-	}
-	return reader.list(ctx)
-}
-
 // ReadLog returns an attempt's log from an offset, and the offset from which to read
 // next. The text is as the program printed it. A missing log is an fs.ErrNotExist.
 func (c *Client) ReadLog(ctx context.Context, run, attempt string, from int64) (text []byte, end int64, err error) {

@@ -28,7 +28,6 @@ type Files interface {
 }
 
 type comparison struct {
-	run   *history.Run
 	files Files
 	// ran holds the steps, rounds and items that started, by definition.
 	ran map[string][]*history.Step
@@ -41,7 +40,7 @@ type comparison struct {
 // Compare returns the steps that an edited flow touches, among those that have started.
 func Compare(run *history.Run, edited *flow.Flow, params map[string]string, files Files) []Change {
 	before := run.Submission.Flow
-	c := &comparison{run: run, files: files, ran: map[string][]*history.Step{}, commands: commandText(edited.Steps...)}
+	c := &comparison{files: files, ran: map[string][]*history.Step{}, commands: commandText(edited.Steps...)}
 	c.restaged = !reflect.DeepEqual(before.Resources, edited.Resources) || !reflect.DeepEqual(before.Bootstrap.Actions, edited.Bootstrap.Actions) ||
 		!slices.Equal(before.Secrets, edited.Secrets)
 	for step := range run.All() {

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"path"
 	"strings"
-	"time"
 )
 
 const sendBatch = "SendMessageBatch"
@@ -19,9 +18,6 @@ type Request struct {
 	Key string
 	// Messages holds the bodies that an SQS request sends.
 	Messages []string
-	// Size is the length of the request's body.
-	Size int
-	At   time.Time
 	// Fate is set in the log.
 	Fate Fate
 }
@@ -49,7 +45,7 @@ func isSQS(r *http.Request) bool {
 }
 
 func describe(r *http.Request, body []byte) Request {
-	request := Request{Size: len(body), At: time.Now()}
+	var request Request
 	if !isSQS(r) {
 		bucket, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 		request.Operation = s3Operation(r, key != "")

@@ -90,15 +90,6 @@ func (s *Server) Env() []string {
 	}
 }
 
-// Setenv applies Env to this process for the length of a test.
-func (s *Server) Setenv(tb testing.TB) {
-	tb.Helper()
-	for _, setting := range s.Env() {
-		name, value, _ := strings.Cut(setting, "=")
-		tb.Setenv(name, value)
-	}
-}
-
 // Config returns settings for the SDK's clients that do not depend on the environment.
 func (s *Server) Config() aws.Config {
 	return aws.Config{

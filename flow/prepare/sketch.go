@@ -65,17 +65,7 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 	madeLater := func(location string) bool {
 		return !f.First && slices.ContainsFunc(v.outputs, func(output string) bool { return nested(location, output) })
 	}
-	describe := func(step *flow.Step) ([]steps.Artifact, error) {
-		return p.stager.Describe(ctx, p.submission.Flow.Dir, step)
-	}
-	if job.Artifacts, err = describe(&job.Step); err == nil && isCached(job) && p.bootstraps(job) {
-		job.Bootstrap, err = p.bootstrapWith(describe)
-	}
-	if err != nil && isCached(job) {
-		// The cache's key is not known without them.
-		body := *job.Step.MapReduce
-		body.Cache, job.Step.MapReduce = false, &body
-	}
+	err = p.describeArtifacts(ctx, job)
 	if err != nil || slices.ContainsFunc(job.Artifacts, func(a steps.Artifact) bool { return madeLater(a.Source) }) {
 		sketch.Whole = false
 	}
@@ -98,4 +88,20 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 		job.Files = sketch.Files
 	}
 	return sketch, err
+}
+
+// describeArtifacts fills in a job's artifacts without staging them.
+func (p *Preparer) describeArtifacts(ctx context.Context, job *steps.Job) (err error) {
+	describe := func(step *flow.Step) ([]steps.Artifact, error) {
+		return p.stager.Describe(ctx, p.submission.Flow.Dir, step)
+	}
+	if job.Artifacts, err = describe(&job.Step); err == nil && isCached(job) && p.bootstraps(job) {
+		job.Bootstrap, err = p.bootstrapWith(describe)
+	}
+	if err != nil && isCached(job) {
+		// The cache's key is not known without them.
+		body := *job.Step.MapReduce
+		body.Cache, job.Step.MapReduce = false, &body
+	}
+	return err
 }

@@ -161,19 +161,23 @@ func (j *streamingJob) interpreterOf(source string) []string {
 	return strings.Fields(interpreter)
 }
 
-// preferKeys writes Hadoop's defaults where a flow's differ, and turns properties
-// into the flow keys that mean exactly the same.
-func (j *streamingJob) preferKeys() error {
-	properties, body := j.conf.values, j.step.MapReduce
+// addDefaults writes Hadoop's defaults where a flow's differ.
+func (j *streamingJob) addDefaults() {
 	last := propReduceOutput
-	if body.Reducer.IsZero() {
+	if j.step.MapReduce.Reducer.IsZero() {
 		last = propMapOutput
 	}
 	for name, value := range map[string]string{propRecursive: "false", last: "text"} {
-		if strings.TrimSpace(properties[name]) == "" {
-			properties[name] = value
+		if strings.TrimSpace(j.conf.values[name]) == "" {
+			j.conf.values[name] = value
 		}
 	}
+}
+
+// preferKeys turns properties, defaults included, into the flow keys that mean exactly the same.
+func (j *streamingJob) preferKeys() error {
+	j.addDefaults()
+	properties, body := j.conf.values, j.step.MapReduce
 	j.step.Properties = properties
 	s, err := SettingsOf(&j.step)
 	if err != nil {

@@ -61,7 +61,7 @@ func account(spec *Spec, code int, signaled bool, stderr string) (what, hint str
 	case signaled:
 		return what, ""
 	}
-	found, _ := inspect(spec, stderr, true)
+	found := inspect(spec, stderr, true)
 	if found.what != "" {
 		return fmt.Sprintf("could not start (exit code %d): %s", code, found.what), found.hint
 	}
@@ -93,7 +93,7 @@ func notStarted(spec *Spec, program string, err error) error {
 	if _, dirErr := os.Stat(spec.Dir); dirErr != nil {
 		return fmt.Errorf("%s could not start in its working folder: %w", spec.Name, dirErr)
 	}
-	found, _ := inspect(spec, "", false)
+	found := inspect(spec, "", false)
 	what, hint := fmt.Sprint(err), ""
 	switch {
 	case errors.Is(err, syscall.E2BIG):

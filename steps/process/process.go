@@ -27,7 +27,6 @@ const printingGraces = 3
 
 var (
 	errStalled = errors.New("no progress")
-	errStopped = errors.New("stopped")
 )
 
 // Spec says what to run and how to judge it.
@@ -150,13 +149,6 @@ func (p *Process) Wait() (flow.Counters, error) {
 	return p.stderr.counters(), p.err
 }
 
-// Stop ends the command if it still runs, and waits for that. It may follow Wait.
-func (p *Process) Stop() {
-	p.cancel(errStopped)
-	<-p.done
-	p.streams.close()
-}
-
 func (p *Process) supervise(ctx context.Context, release func()) {
 	defer close(p.done)
 	defer p.cancel(nil)
@@ -204,7 +196,7 @@ func (p *Process) endStragglers(ctx context.Context) (ended, printing bool) {
 			break
 		}
 	}
-	printing = printing && !(p.streams.stdout.quietFor(2*grace) && p.groupSleeps())
+	printing = printing && (!p.streams.stdout.quietFor(2*grace) || !p.groupSleeps())
 	p.signal(unix.SIGTERM)
 	p.streams.awaitEnd(ctx, grace)
 	return true, printing

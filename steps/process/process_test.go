@@ -63,7 +63,11 @@ func start(ctx context.Context, t testing.TB, spec Spec) *Process {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(p.Stop)
+	t.Cleanup(func() {
+		p.cancel(nil)
+		<-p.done
+		p.streams.close()
+	})
 	return p
 }
 

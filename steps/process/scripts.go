@@ -81,22 +81,22 @@ type fault struct {
 }
 
 // inspect looks at the files of a failed command for one of the usual mistakes.
-func inspect(spec *Spec, stderr string, started bool) (fault, bool) {
+func inspect(spec *Spec, stderr string, started bool) fault {
 	for _, c := range calls(spec.Command) {
 		// A later call may never have been reached, unless standard error names it.
 		suspect := func(name string) bool { return c.first || strings.Contains(stderr, path.Base(name)) }
 		if program := c.words[0]; suspect(program) {
 			if f, found := inspectProgram(spec, program); found {
-				return f, true
+				return f
 			}
 		}
 		if script := c.script(); started && script != "" && suspect(script) {
 			if f, found := inspectScript(spec, c.words[0], script); found {
-				return f, true
+				return f
 			}
 		}
 	}
-	return fault{}, false
+	return fault{}
 }
 
 func inspectProgram(spec *Spec, name string) (fault, bool) {

@@ -2,7 +2,6 @@ package commit
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
@@ -34,16 +33,12 @@ func unbundle(ctx context.Context, store infra.Store, given []task.Part) ([]task
 			parts = append(parts, part)
 			continue
 		}
-		data, _, err := infra.ReadAll(ctx, store, part.Object.Path)
+		listed, _, err := task.Read[[]task.Part](ctx, store, part.Object.Path)
 		if isGone(err) {
 			return nil, nil, &MissingError{[]string{part.Name}}
 		}
 		if err != nil {
 			return nil, nil, err
-		}
-		listed, err := task.Decode[[]task.Part](data)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", part.Object.Path, err)
 		}
 		for _, inner := range listed {
 			bundles[inner.Name] = part.Name

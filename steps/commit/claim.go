@@ -37,7 +37,7 @@ type claim struct {
 }
 
 func readClaim(ctx context.Context, store infra.Store, folder string) (claim, error) {
-	data, object, err := infra.ReadAll(ctx, store, infra.Join(folder, ClaimName))
+	body, object, err := task.Read[claimBody](ctx, store, infra.Join(folder, ClaimName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return claim{}, nil
 	}
@@ -46,10 +46,6 @@ func readClaim(ctx context.Context, store infra.Store, folder string) (claim, er
 	}
 	if err != nil {
 		return claim{}, err
-	}
-	body, err := task.Decode[claimBody](data)
-	if err != nil {
-		return claim{}, fmt.Errorf("%s: %w", object.Path, err)
 	}
 	return claim{body, object}, nil
 }
@@ -61,11 +57,7 @@ func (c claim) live(store infra.Store) bool {
 // replace writes body in the claim's place, if that is still as c has it.
 func (c claim) replace(ctx context.Context, store infra.Store, folder string, body claimBody) (claim, error) {
 	body.Nonce = rand.Text()
-	data, err := task.Encode(body)
-	if err != nil {
-		return c, err
-	}
-	object, err := store.Put(ctx, infra.Join(folder, ClaimName), data, over(c.object))
+	object, err := task.Write(ctx, store, infra.Join(folder, ClaimName), body, over(c.object))
 	if err != nil {
 		return c, contention(err)
 	}

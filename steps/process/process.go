@@ -25,9 +25,7 @@ const grace = 2 * time.Second
 // printingGraces is how many graces a straggler gets while it could print records.
 const printingGraces = 3
 
-var (
-	errStalled = errors.New("no progress")
-)
+var errStalled = errors.New("no progress")
 
 // Spec says what to run and how to judge it.
 type Spec struct {
@@ -68,7 +66,7 @@ type Spec struct {
 }
 
 // Process is a started command. One goroutine may feed it while another drains it.
-// Every Process needs a call of Wait or Stop.
+// Every Process needs a call of Wait.
 type Process struct {
 	spec    Spec
 	cmd     *exec.Cmd

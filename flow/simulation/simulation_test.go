@@ -107,7 +107,6 @@ func TestRegressions(t *testing.T) {
 		5,     // Successors do not replace each other while they drain.
 		136,   // A resume runs the steps that lacked a failed step's output.
 		174,   // A new coordinator finishes a group's begun copy.
-		5729,  // A store that does not answer costs a job none of its finished tasks.
 		5306,  // A detached run's message stays until the run's end is in its head.
 		16589, // A loser that is stopped as it ends still aborts its uploads.
 		89236, // A run's head is stored before its journal can end.

@@ -1,7 +1,6 @@
 package mapreduce
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -45,7 +44,7 @@ func (c *cursor) beginGroup() bool {
 // nextInGroup moves on, and reports whether the key is still the same.
 func (c *cursor) nextInGroup() bool {
 	c.more = c.Next()
-	return c.more && bytes.Equal(c.Key, c.sortKey)
+	return c.more && c.SameKey()
 }
 
 // addGroup gives the current group's values to a fold that has begun on its key.

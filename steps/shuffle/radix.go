@@ -113,14 +113,19 @@ func (o *ordering) sharedLength(entries []entry, from place) int {
 }
 
 func commonPrefix(a, b []byte) int {
-	n, limit := 0, min(len(a), len(b))
-	for n+8 <= limit && binary.LittleEndian.Uint64(a[n:]) == binary.LittleEndian.Uint64(b[n:]) {
-		n += 8
+	limit := min(len(a), len(b))
+	// Reading past the length is cheaper than a loop over the last bytes.
+	a, b = a[:cap(a)], b[:cap(b)]
+	n := 0
+	for ; n < limit && n+8 <= len(a) && n+8 <= len(b); n += 8 {
+		if differences := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differences != 0 {
+			return min(limit, n+bits.TrailingZeros64(differences)/8)
+		}
 	}
 	for n < limit && a[n] == b[n] {
 		n++
 	}
-	return n
+	return min(n, limit)
 }
 
 // text returns the rest of the key or value at a place.

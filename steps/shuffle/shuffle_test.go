@@ -167,3 +167,24 @@ func TestPoolReusesBuffersOfOneSize(t *testing.T) {
 		t.Errorf("the buffers start with %d and %d", again[0], other[0])
 	}
 }
+
+func TestAMergeTellsApartKeysThatAgreeForVeryLong(t *testing.T) {
+	prefix := strings.Repeat("p", columns*columnBytes-1)
+	// Each record is larger than the memory, so it is a run of its own.
+	sorter := NewSorter(nil, 1, t.TempDir())
+	defer sorter.Reset()
+	for _, end := range []string{"pb", "", "pa", "q", "pb", "p", "pa\x00", "a", "pa"} {
+		must(t, sorter.Add(0, []byte(prefix+end), nil, 1))
+	}
+	var got []string
+	for stream := sorter.Sorted(); stream.Next(); {
+		if end := string(stream.Key[len(prefix):]); stream.SameKey() {
+			got = append(got, "="+end)
+		} else {
+			got = append(got, end)
+		}
+	}
+	if want := []string{"", "a", "p", "pa", "=pa", "pa\x00", "pb", "=pb", "q"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

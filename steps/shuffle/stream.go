@@ -10,8 +10,31 @@ import (
 // MaxPartitions is the most partitions that a run can hold.
 const MaxPartitions = math.MaxUint16
 
-// exhausted is the rank of a source at its end. No partition reaches it.
-const exhausted = math.MaxUint64
+// A rank says how far a record lies beyond one that sorts before it (offset-value coding).
+// Its top bits fall with the first column in which their keys differ, and the rest hold
+// that column. Of two records ranked against the same one, the lower rank sorts first,
+// and the other's rank holds against it too. So a merge compares no shared prefix twice.
+const (
+	columnBytes = 6
+	columnBits  = 8 * columnBytes
+	// Keys that agree for more columns than this all have the rank farOff.
+	columns = 1<<(64-columnBits) - 3
+
+	sameKey = 0
+	farOff  = 1
+	// laterPartition has the partition added to it.
+	laterPartition = (columns + 1) << columnBits
+	exhausted      = math.MaxUint64
+)
+
+// rankOf ranks a key against one that shares so many bytes with it, and is not the same.
+func rankOf(key []byte, shared int) uint64 {
+	column := uint(shared) / columnBytes
+	if column >= columns {
+		return farOff
+	}
+	return uint64(columns-column)<<columnBits | leadingWord(key[column*columnBytes:])>>(64-columnBits)
+}
 
 // Stream yields the records of sorted sources in order.
 type Stream struct {
@@ -31,9 +54,11 @@ type cursor struct {
 	Record
 	source source
 	rest   []byte
+	// last is a copy of the key that ended the batch before.
+	last []byte
 }
 
-// contender holds a cursor's partition and the first bytes of its key, which decide most matches.
+// contender holds a cursor's rank against the record that last beat it or, as the winner, preceded it.
 type contender struct {
 	rank   uint64
 	cursor int
@@ -42,7 +67,7 @@ type contender struct {
 func newStream(sources ...source) *Stream {
 	s := &Stream{cursors: make([]cursor, len(sources))}
 	for i, from := range sources {
-		s.cursors[i].source = from
+		s.cursors[i].source, s.cursors[i].Partition = from, -1
 	}
 	return s
 }
@@ -59,13 +84,13 @@ func (s *Stream) Next() bool {
 	rank := s.advance(winner)
 	for node := (winner + len(tree)) >> 1; node > 0; node >>= 1 {
 		rival := tree[node]
-		loses := rival.rank < rank
 		if rival.rank == rank {
-			loses = rank != exhausted && s.before(rival.cursor, winner)
+			winner, tree[node] = s.duel(rank, winner, rival.cursor)
+			continue
 		}
 		// Masks in place of a branch, which would be mispredicted half the time.
 		var mask uint64
-		if loses {
+		if rival.rank < rank {
 			mask = math.MaxUint64
 		}
 		ranks, cursors := (rank^rival.rank)&mask, (winner^rival.cursor)&int(mask)
@@ -74,6 +99,9 @@ func (s *Stream) Next() bool {
 	}
 	return s.crown(contender{rank, winner})
 }
+
+// SameKey reports whether the current record has the key of the one before.
+func (s *Stream) SameKey() bool { return s.tree[0].rank == sameKey }
 
 // Stored reports whether the stream is one stored run, and so merges nothing.
 func (s *Stream) Stored() bool { return len(s.cursors) == 1 && s.sorted == nil }
@@ -103,25 +131,42 @@ func (s *Stream) play(node int) contender {
 		return contender{s.advance(leaf), leaf}
 	}
 	a, b := s.play(2*node), s.play(2*node+1)
-	if b.rank < a.rank || b.rank == a.rank && a.rank != exhausted && s.before(b.cursor, a.cursor) {
+	if a.rank == b.rank {
+		a.cursor, b = s.duel(a.rank, a.cursor, b.cursor)
+	} else if b.rank < a.rank {
 		a, b = b, a
 	}
 	s.tree[node] = b
 	return a
 }
 
-func (s *Stream) before(i, j int) bool {
-	a, b := &s.cursors[i], &s.cursors[j]
-	if order := bytes.Compare(a.Key, b.Key); order != 0 {
-		return order < 0
+// duel decides between two cursors of equal rank, and ranks the loser against the winner.
+func (s *Stream) duel(rank uint64, i, j int) (winner int, loser contender) {
+	if rank == exhausted {
+		return i, contender{exhausted, j}
 	}
-	return bytes.Compare(a.Value, b.Value) < 0
+	a, b := &s.cursors[i], &s.cursors[j]
+	if rank != sameKey {
+		switch shared := commonPrefix(a.Key, b.Key); {
+		case shared < len(a.Key) && (shared == len(b.Key) || b.Key[shared] < a.Key[shared]):
+			return j, contender{rankOf(a.Key, shared), i}
+		case shared < len(b.Key):
+			return i, contender{rankOf(b.Key, shared), j}
+		}
+	}
+	if bytes.Compare(b.Value, a.Value) < 0 {
+		i, j = j, i
+	}
+	return i, contender{sameKey, j}
 }
 
-// advance moves a cursor to its next record and returns its rank.
+// advance moves a cursor to its next record and ranks that against the one before.
 func (s *Stream) advance(position int) uint64 {
 	c := &s.cursors[position]
+	partition, before := c.Partition, c.Key
 	if len(c.rest) == 0 {
+		c.last = append(c.last[:0], before...)
+		before = c.last
 		var err error
 		if c.Partition, c.rest, err = c.source.next(); len(c.rest) == 0 {
 			return s.end(position, err)
@@ -133,7 +178,13 @@ func (s *Stream) advance(position int) uint64 {
 		return s.end(position, errCorrupt)
 	}
 	c.Key, c.Value, c.Count, c.rest = rest[key:value], rest[value:end], count, rest[end:]
-	return uint64(c.Partition)<<48 | leadingWord(c.Key)>>16
+	if c.Partition != partition {
+		return laterPartition + uint64(c.Partition)
+	}
+	if shared := commonPrefix(before, c.Key); shared < len(c.Key) {
+		return rankOf(c.Key, shared)
+	}
+	return sameKey
 }
 
 func (s *Stream) end(position int, err error) uint64 {

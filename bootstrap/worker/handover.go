@@ -4,14 +4,21 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"time"
 
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
 )
 
-// handoverBatch is how many detached runs are looked at per poll.
-const handoverBatch = 10
+const (
+	// handoverBatch is how many detached runs are looked at per poll.
+	handoverBatch = 10
+	// After maxFalseStarts failures in a row, each within falseStart, a run is left for
+	// its user to resume. Trying for ever would keep a machine from idling out.
+	maxFalseStarts = 20
+	falseStart     = 5 * time.Minute
+)
 
 // consumeHandovers watches over detached runs. A run's message comes round once
 // per lease until the run has ended, and whoever finds it abandoned takes it over.
@@ -52,6 +59,16 @@ func (w *worker) endWatch(run string) {
 	delete(w.coordinating, run)
 }
 
+// countFalseStarts notes how coordinating a run went, and returns how many tries in a row have soon failed.
+func (w *worker) countFalseStarts(run string, failedSoon bool) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.falseStarts[run]++; !failedSoon {
+		delete(w.falseStarts, run)
+	}
+	return w.falseStarts[run]
+}
+
 func (w *worker) watch(ctx context.Context, queue infra.Queue, message infra.Message, run string) error {
 	head, err := journal.ReadHead(ctx, w.Store, w.Root, run)
 	switch {
@@ -62,9 +79,13 @@ func (w *worker) watch(ctx context.Context, queue infra.Queue, message infra.Mes
 	}
 	defer w.beBusy()()
 	w.Log.Info("coordinating", "run", run)
-	switch err := w.Coordinate(ctx, head); {
+	began := time.Now()
+	err = w.Coordinate(ctx, head)
+	switch falseStarts := w.countFalseStarts(run, err != nil && !errors.Is(err, journal.ErrFenced) && time.Since(began) < falseStart); {
 	case errors.Is(err, journal.ErrFenced):
 		return nil
+	case falseStarts >= maxFalseStarts && ctx.Err() == nil:
+		w.Log.Error("giving up on a detached run: cure the fault, then jobflow resume it", "run", run, "error", err)
 	case err != nil && ctx.Err() == nil:
 		return err
 	case err != nil:

@@ -67,6 +67,7 @@ type worker struct {
 	idleSince    time.Time
 	sessions     map[sessionKey]*session
 	coordinating map[string]bool
+	falseStarts  map[string]int
 }
 
 // Run consumes tasks until ctx ends or the worker has been idle for too long. It
@@ -75,7 +76,7 @@ func Run(ctx context.Context, config Config) error {
 	w := &worker{
 		Config: config, tasks: config.Queues.Queue(config.Root.TaskQueue(config.Fleet)),
 		slots:     &slots{total: config.Executor.Slots, patience: min(shortTask, config.Lease/2), changed: make(chan struct{}, 1)},
-		idleSince: time.Now(), sessions: map[sessionKey]*session{}, coordinating: map[string]bool{},
+		idleSince: time.Now(), sessions: map[sessionKey]*session{}, coordinating: map[string]bool{}, falseStarts: map[string]int{},
 	}
 	board := &fleet.Board{Store: w.Store, Root: w.Root}
 	if err := w.join(ctx, board); err != nil {

@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -9,8 +10,11 @@ import (
 	"time"
 
 	"github.com/jobflow/jobflow/bootstrap/worker"
+	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/coordinator"
 	"github.com/jobflow/jobflow/flow/fleet"
+	"github.com/jobflow/jobflow/flow/history"
+	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/steps/mapreduce"
 )
@@ -58,6 +62,31 @@ func TestAWorkerWhoseCoordinatorIsGoneStillIdlesOut(t *testing.T) {
 		r.check(worker.Run(r.Context(), config))
 		if took := time.Since(began); took > 13*time.Minute {
 			r.Errorf("it left after %s", took)
+		}
+	})
+}
+
+func TestARunThatCannotBeCoordinatedDoesNotKeepAWorkerForEver(t *testing.T) {
+	simulate(t, func(r *rig) {
+		f, err := flow.Parse("flow.yaml", []byte(napping("work", 1, "1s")))
+		r.check(err)
+		office := coordinator.Office{Root: root, Store: r.store, Queues: r.queues}
+		_, err = office.Detach(r.Context(), layout.NewRunID(time.Now()), history.Submission{Flow: f, Fleet: layout.DefaultFleet, Detached: true})
+		r.check(err)
+		config := r.config(1)
+		config.IdleExit = time.Minute
+		config.Coordinate = func(context.Context, journal.Head) error { return errors.New("the journal is damaged") }
+		ctx, stop := context.WithTimeout(r.Context(), time.Hour)
+		defer stop()
+		began := time.Now()
+		r.check(worker.Run(ctx, config))
+		if took := time.Since(began); took < 5*time.Minute || took > 10*time.Minute {
+			r.Errorf("it left after %s", took)
+		}
+		// A message that stayed would bring the next machine.
+		left, err := r.queues.Queue(root.DetachedQueue(layout.DefaultFleet)).Receive(r.Context(), 1, 20*time.Second, time.Second)
+		if err != nil || len(left) > 0 {
+			r.Errorf("%d messages are left, %v", len(left), err)
 		}
 	})
 }

@@ -55,13 +55,13 @@ func TestAFaultInTheSetUpGivesOneLine(t *testing.T) {
 	for name, c := range map[string]struct {
 		env  func(s *site) []string
 		says string
-		// queues says that a run meets the fault only once it has begun, and so can be resumed.
+		// queues says that the fault is SQS's, which a server does not need in order to start.
 		queues bool
 	}{
 		"credentials": {env: func(*site) []string { return []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="} }, says: "set AWS_ACCESS_KEY_ID"},
 		"region":      {env: (*site).withoutRegion, says: "set AWS_REGION"},
 		"bucket":      {env: func(s *site) []string { return []string{"JOBFLOW_ROOT=" + s.bucket + "-gone/root"} }, says: "s3://BUCKET-gone"},
-		"S3 denied":   {env: func(s *site) []string { return []string{"AWS_ENDPOINT_URL_S3=" + s.denying()} }, says: "allow s3:PutObject"},
+		"S3 denied":   {env: func(s *site) []string { return []string{"AWS_ENDPOINT_URL_S3=" + s.denying()} }, says: "allow s3:"},
 		"S3 down":     {env: func(s *site) []string { return []string{"AWS_ENDPOINT_URL_S3=" + s.down()} }, says: "cannot reach S3"},
 		"SQS denied":  {env: func(s *site) []string { return []string{"AWS_ENDPOINT_URL_SQS=" + s.denying()} }, says: "allow sqs:CreateQueue", queues: true},
 		"SQS down":    {env: func(s *site) []string { return []string{"AWS_ENDPOINT_URL_SQS=" + s.down()} }, says: "cannot reach SQS", queues: true},
@@ -72,9 +72,8 @@ func TestAFaultInTheSetUpGivesOneLine(t *testing.T) {
 			broken := s.with(c.env(s)...)
 			run, detach, worker := broken.start("run", "flow.yaml"), broken.start("run", "flow.yaml", "--detach"), broken.start("worker")
 			refused := []*process{detach, worker, run}
-			if c.queues {
-				refused = refused[:2]
-				s.contains(run.exits(1).stderr(), c.says, "jobflow resume")
+			if !c.queues {
+				refused = append(refused, broken.start("serve", "flow.yaml", "--listen", "127.0.0.1:0"))
 			}
 			for _, p := range refused {
 				said := p.exits(2).stderr()
@@ -82,8 +81,27 @@ func TestAFaultInTheSetUpGivesOneLine(t *testing.T) {
 					t.Errorf("%v took more than a line:\n%s", p.command.Args, said)
 				}
 			}
+			if left := s.objects(s.root.Runs()); len(left) > 0 {
+				t.Errorf("the refused runs left %v", left)
+			}
 		})
 	}
+}
+
+func TestARunThatSendsNoTasksNeedsNoQueue(t *testing.T) {
+	s := newSite(t)
+	s.write("flow.yaml", "steps: [{name: here, run: 'true'}, {name: away, fleet: gpu, run: 'true'}]")
+	s.with("AWS_ENDPOINT_URL_SQS="+s.denying()).start("run", "flow.yaml", "--step", "here").exits(0)
+}
+
+func TestADetachedRunNamesEachFleetThatItWaitsFor(t *testing.T) {
+	s := newSite(t)
+	s.write("flow.yaml", "steps: [{name: group, fleet: gpu, steps: [{name: a, run: 'true'}]}]")
+	s.contains(s.start("run", "flow.yaml", "--detach").exits(0).stderr(), "the fleet default has no live worker", "--fleet gpu")
+	s.start("worker")
+	s.await("status to name the empty fleet", func() bool {
+		return strings.Contains(s.start("status", "last").exits(0).stdout(), "waiting for a worker of the fleet gpu")
+	})
 }
 
 func TestRequestsGoToTheEndpointWhateverHostQueuesName(t *testing.T) {

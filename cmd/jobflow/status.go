@@ -35,6 +35,8 @@ type standing struct {
 	*client.Run
 	Abandoned bool              `json:"abandoned,omitempty"`
 	Pools     []history.PoolUse `json:"pools,omitempty"`
+	// EmptyFleets names the fleets with no worker on which a detached run has tasks.
+	EmptyFleets []string `json:"empty_fleets,omitempty"`
 }
 
 func status(c *cli.Context) error {
@@ -59,6 +61,17 @@ func status(c *cli.Context) error {
 	})
 	if screen.Show(nil); err != nil {
 		return err
+	}
+	if now.Submission.Detached && !now.State.Ended() {
+		census, err := root.Workers(c.Context)
+		if err != nil {
+			return err
+		}
+		for _, run := range census.Runs {
+			if run.ID == now.ID && run.Demand > 0 && census.Slots(run.Fleet) == 0 {
+				now.EmptyFleets = append(now.EmptyFleets, run.Fleet)
+			}
+		}
 	}
 	if c.Bool("json") {
 		err = printJSON(now)
@@ -97,6 +110,9 @@ func (s standing) write(w io.Writer, root string) {
 		report.Table(w, rows)
 	}
 	report.Failures(w, s.Run, rootOption(root))
+	for _, fleet := range s.EmptyFleets {
+		fmt.Fprintf(w, "\nwaiting for a worker of the fleet %s to take its tasks\n", fleet)
+	}
 	if s.Abandoned && s.Submission.Detached {
 		fmt.Fprintf(w, "\nwaiting for a worker of the fleet %s to coordinate it\n", s.Submission.Fleet)
 	} else if s.Abandoned {

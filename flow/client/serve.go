@@ -12,6 +12,8 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/catalog"
 	"github.com/jobflow/jobflow/flow/coordinator"
+	"github.com/jobflow/jobflow/flow/journal"
+	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/flow/serve"
 	"github.com/jobflow/jobflow/flow/web"
 )
@@ -61,6 +63,10 @@ func (c *Client) Serve(ctx context.Context, serving Serving) error {
 		},
 	})
 	if err != nil {
+		return err
+	}
+	// A root that is out of reach from the start is a mistake in the set-up, which waiting will not cure.
+	if _, err := journal.RunIDsAfter(ctx, c.store, c.root, layout.NewRunID(time.Now())); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

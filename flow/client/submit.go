@@ -11,7 +11,6 @@ import (
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/coordinator"
-	"github.com/jobflow/jobflow/flow/fleet"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/flow/prepare"
@@ -60,10 +59,11 @@ func (c *Client) Start(ctx context.Context, f *flow.Flow, request Request) (*Han
 	if err != nil {
 		return nil, err
 	}
+	opened := crew.openQueue(ctx, &submission)
 	if err := crew.Preparer.Preflight(ctx); err != nil {
 		return nil, err
 	}
-	return crew.start(ctx, func() (*coordinator.Charge, error) { return c.office().Submit(ctx, id, submission) })
+	return crew.start(ctx, func() (*coordinator.Charge, error) { return c.submit(ctx, id, submission, opened) })
 }
 
 // Detach checks a flow, uploads the local files that it needs, and leaves it to a
@@ -87,13 +87,7 @@ func (c *Client) Detach(ctx context.Context, f *flow.Flow, request Request) (*Ru
 	if notify := submission.Flow.Notify; notify != nil {
 		observer.Say("a worker sends the notification, so " + notify.WebhookSecret + " must be set on the fleet's workers")
 	}
-	if census, err := fleet.Take(ctx, c.store, c.root); err != nil || census.Slots(submission.Fleet) == 0 {
-		growing, err := c.grow(ctx, submission.Fleet, 1)
-		if err != nil {
-			observer.Say("cannot grow the fleet: " + err.Error())
-		}
-		observer.Say(coordinator.NoWorkers(c.root, submission.Fleet, growing))
-	}
+	c.summon(ctx, &submission, observer)
 	return run, nil
 }
 

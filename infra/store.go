@@ -68,6 +68,13 @@ type Listing struct {
 	NamesOnly bool
 	// After skips the paths up to and including this one.
 	After string
+	// Markers includes the empty objects, named with a final slash, that stand for folders on S3.
+	Markers bool
+}
+
+// Admits reports whether a listing of objects on S3 yields this one.
+func (l Listing) Admits(object Object) bool {
+	return object.Path > l.After && (object.Folder || !strings.HasSuffix(object.Path, "/") || l.Markers && object.Size == 0)
 }
 
 // Reader reads objects. A missing object is an fs.ErrNotExist.

@@ -104,6 +104,18 @@ func TestADetachedRunNamesEachFleetThatItWaitsFor(t *testing.T) {
 	})
 }
 
+func TestAFolderMadeInTheConsoleIsAnEmptyInput(t *testing.T) {
+	s := newSite(t)
+	s.write("s3://BUCKET/in/empty/", "")
+	s.write("s3://BUCKET/in/full/", "")
+	s.write("s3://BUCKET/in/full/a", "a\n")
+	s.write("flow.yaml", "steps: [{name: a, each: {glob: 's3://BUCKET/in/*'}, input: '${{ item }}', mapper: cat, reducer: count, output: 'out/${{ each.index }}'}]")
+	s.start("run", "flow.yaml", "--slots", "1").exits(0)
+	if empty, full := s.read("out/1/part-00000"), s.read("out/2/part-00000"); empty != "" || full != "a\t1\n" {
+		t.Errorf("the outputs are %q and %q", empty, full)
+	}
+}
+
 func TestRequestsGoToTheEndpointWhateverHostQueuesName(t *testing.T) {
 	s := newSite(t)
 	elsewhere := s.serve(func(_ http.ResponseWriter, r *http.Request) {

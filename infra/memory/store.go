@@ -77,7 +77,7 @@ func (s *store) List(ctx context.Context, folder string, l infra.Listing) iter.S
 			return
 		}
 		for _, object := range s.inside(folder+"/", l.Shallow) {
-			if object.Path > l.After && !yield(object, nil) {
+			if l.Admits(object) && !yield(object, nil) {
 				return
 			}
 		}

@@ -40,9 +40,7 @@ func (s *store) List(ctx context.Context, folder string, l infra.Listing) iter.S
 			entries = sorted(entries)
 		}
 		for object, err := range entries {
-			// A key that ends in a slash is a console's mark for a folder.
-			listed := err != nil || object.Path > l.After && (object.Folder || !strings.HasSuffix(object.Path, "/"))
-			if listed && !yield(object, err) {
+			if (err != nil || l.Admits(object)) && !yield(object, err) {
 				return
 			}
 		}

@@ -115,6 +115,7 @@ func (f *finder) list(ctx context.Context, folder string, how infra.Listing) ([]
 func (f *finder) scan(ctx context.Context, folder string, how infra.Listing, more func(infra.Object) bool) (inside []infra.Object, marked bool, err error) {
 	f.inFlight <- struct{}{}
 	defer func() { <-f.inFlight }()
+	how.Markers = true
 	for object, err := range f.store.List(ctx, folder, how) {
 		if err != nil {
 			return nil, false, err

@@ -164,6 +164,18 @@ func TestResultsThatNoCoordinatorHeardStillCount(t *testing.T) {
 	s.isTidy()
 }
 
+func TestADetachedRunUploadsWhatALaterStepsGlobFinds(t *testing.T) {
+	s := newSite(t)
+	s.write("in/a", "a\n")
+	s.write("flow.yaml", `steps: [{name: first, run: 'true'}, {name: copy, each: {glob: in/*}, input: '${{ item }}', mapper: cat, output: 's3://BUCKET/out/${{ each.index }}'}]`)
+	s.start("run", "flow.yaml", "--detach").exits(0)
+	s.start("worker")
+	s.start("status", "--watch", "last").exits(0)
+	if got := s.tree("s3://BUCKET/out")["1/part-00000"]; got != "a\n" {
+		t.Errorf("the output is %q", got)
+	}
+}
+
 func TestADetachedRunRefusesALocalOutput(t *testing.T) {
 	s := newSite(t)
 	s.write("flow.yaml", "steps: [{name: a, input: flow.yaml, mapper: cat, output: out}]")

@@ -114,7 +114,9 @@ func (s *foresight) itemsOf(ctx context.Context, step *flow.Step, f *Foreseen, s
 	}
 	items := source.Items
 	if source.Glob != "" || source.Lines != "" {
-		if f.Listing = &source; f.Disturbed || !f.First {
+		// No step of a detached run can change what is on the submitter's machine.
+		fixed := s.p.submission.Detached && s.p.isLocal(entry{written: source.Glob + source.Lines})
+		if f.Listing = &source; !fixed && (f.Disturbed || !f.First) {
 			return nil, false
 		}
 		listed, err := s.p.items(ctx, source)

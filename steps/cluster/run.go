@@ -134,6 +134,12 @@ func (e *Engine) finish(ctx context.Context, attempt *steps.Attempt, s *submissi
 		return task.Output{}, errors.Join(end.err, err)
 	}
 	output, err := e.collect(ctx, attempt, s)
+	if isUnfinished(err) && !end.cluster.ended() {
+		// The poll read the cluster before the step, and its end may be what ended the step.
+		if latest, err := e.describe(ctx, record.Cluster); err == nil {
+			end.cluster = latest
+		}
+	}
 	switch {
 	case !isUnfinished(err):
 		return output, err

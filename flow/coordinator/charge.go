@@ -62,7 +62,10 @@ func (o Office) Detach(ctx context.Context, id string, submission history.Submis
 	if err != nil {
 		return nil, err
 	}
-	return charge.Run, o.Queues.Queue(queue).Send(ctx, message)
+	if err := o.Queues.Queue(queue).Send(ctx, message); err != nil {
+		return nil, fmt.Errorf("run %s is stored, but workers may not have been told of it; resume or cancel it: %w", id, err)
+	}
+	return charge.Run, nil
 }
 
 func (o Office) create(ctx context.Context, id string, records ...history.Record) (*Charge, error) {

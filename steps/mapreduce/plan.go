@@ -25,12 +25,12 @@ const (
 	maxPackedParts = 100
 )
 
-// plan is a job cut into tasks. All but files, splits, ends and reuse follows from them and the job.
+// plan is a job cut into tasks. All but files, splits, ends, order and reuse follows from them and the job.
 type plan struct {
 	files  []task.File
 	splits []task.Split
-	// ends holds where each map task's splits end.
-	ends []int
+	// ends holds where each pack of splits ends, and order the pack of each map task.
+	ends, order []int
 	// reuse is nil unless the step is cached. relied holds the entries that planning found.
 	reuse  *reuse
 	relied []string
@@ -77,6 +77,7 @@ func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slo
 		limit = maxPackedParts
 	}
 	p.ends = split.Pack(p.splits, slots, limit)
+	p.order = split.LargestFirst(p.splits, p.ends)
 	p.derive(&settings)
 	return p, nil
 }
@@ -173,16 +174,17 @@ func (p *plan) Work(ref task.Ref, earlier [][]*task.Output) task.Work {
 	case depth > 0:
 		work.Segments = p.tree.segments(depth, ref.Index, ref.Stage-1, earlier[ref.Stage-1])
 	default:
-		if ref.Index > 0 {
-			work.First = p.ends[ref.Index-1]
+		pack := p.order[ref.Index]
+		if pack > 0 {
+			work.First = p.ends[pack-1]
 		}
-		work.Splits = p.splits[work.First:p.ends[ref.Index]]
+		work.Splits = p.splits[work.First:p.ends[pack]]
 		if len(p.samples) > 0 {
 			p.cutting.Do(func() { p.boundaries = boundaries(earlier[0], p.reducers) })
 			work.Boundaries = p.boundaries
 		} else if p.reuse != nil {
 			// Boundaries depend on all the input, so with them a split's run is of no use to another job.
-			work.Entries = p.reuse.entries[work.First:p.ends[ref.Index]]
+			work.Entries = p.reuse.entries[work.First:p.ends[pack]]
 		}
 	}
 	if ref.Stage < len(p.outline.Stages)-1 {

@@ -15,9 +15,9 @@ import (
 // storedPlan is terse, because it may list a million files.
 type storedPlan struct {
 	Files []storedFile `json:"files"`
-	// Ends holds where each map task's splits end.
-	Ends  []int  `json:"ends"`
-	Reuse *reuse `json:"reuse,omitempty"`
+	Ends  []int        `json:"ends"`
+	Order []int        `json:"order"`
+	Reuse *reuse       `json:"reuse,omitempty"`
 }
 
 type storedFile struct {
@@ -36,7 +36,7 @@ type storedFile struct {
 
 // Encode implements steps.Plan.
 func (p *plan) Encode() ([]byte, error) {
-	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends, Reuse: p.reuse}
+	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends, Order: p.order, Reuse: p.reuse}
 	lengths := make([]int64, 0, len(p.splits))
 	previous := ""
 	for i := range p.files {
@@ -77,7 +77,7 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the job's splits: %w", err)
 	}
-	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends, reuse: stored.Reuse}
+	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends, order: stored.Order, reuse: stored.Reuse}
 	previous := ""
 	for i, f := range stored.Files {
 		if f.Shared < 0 || f.Shared > len(previous) {
@@ -95,6 +95,10 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 		}
 	}
 	if bounds := append([]int{0}, p.ends...); !slices.IsSorted(bounds) || bounds[len(p.ends)] != len(p.splits) {
+		return nil, errDamagedPlan
+	}
+	packs := slices.Compact(slices.Sorted(slices.Values(p.order)))
+	if n := len(p.ends); len(p.order) != n || len(packs) != n || n > 0 && (packs[0] != 0 || packs[n-1] != n-1) {
 		return nil, errDamagedPlan
 	}
 	if p.reducers = reducersOf(&settings, p.files); p.reuse != nil {

@@ -1,6 +1,8 @@
 package split
 
 import (
+	"cmp"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/jobflow/jobflow/flow/task"
@@ -13,7 +15,7 @@ const (
 	// expansion is how many times its size a compressed file is taken to hold.
 	expansion = 4
 	// cachedSpeedup is about how many times faster a split comes from the cache than from its mapper.
-	cachedSpeedup = 8
+	cachedSpeedup = 32
 	// messageRoom is the part of a message that a task's splits may fill.
 	messageRoom = 400 << 10
 )
@@ -52,6 +54,23 @@ func Pack(splits []task.Split, slots, limit int) (ends []int) {
 		ends, left = append(ends, first+count), left-cost
 	}
 	return ends
+}
+
+// LargestFirst returns the order in which to run what Pack made, so that no large task
+// starts last and runs alone. Tasks of about the same size keep their order.
+func LargestFirst(splits []task.Split, ends []int) []int {
+	const classes = 4
+	order, costs := make([]int, len(ends)), make([]int64, len(ends))
+	first, largest := 0, int64(0)
+	for i, end := range ends {
+		for _, s := range splits[first:end] {
+			costs[i] += costOf(s)
+		}
+		order[i], first, largest = i, end, max(largest, costs[i])
+	}
+	class := func(i int) int64 { return costs[i] * classes / (largest + 1) }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(class(b), class(a)) })
+	return order
 }
 
 // fill takes the leading splits, at least one, whose cost comes nearest to share.

@@ -96,3 +96,10 @@ type Attempt struct {
 	Progress func(done float64)
 	Status   func(text string)
 }
+
+// OutputDir is a command's $JOBFLOW_OUTPUT. It lies beside Temp, which most commands
+// then never need: making and removing a folder is a tenth of a short command's time.
+func (a *Attempt) OutputDir() string { return a.Temp + ".output" }
+
+// ValuesFile is a command's $JOBFLOW_VALUES.
+func (a *Attempt) ValuesFile() string { return a.Temp + ".values" }

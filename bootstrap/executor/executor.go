@@ -90,7 +90,7 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 		}
 		// Losing a log is no reason to lose finished work.
 		_ = log.Close()
-		RemoveFolder(attempt.Temp)
+		Clear(attempt)
 	}
 	if err != nil {
 		result.Output, result.Failure = nil, failureOf(ctx, err, mask)
@@ -100,7 +100,7 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 }
 
 // NewAttempt returns an attempt with its folders and environment, for Rehearse. It
-// prints nowhere, and the caller removes its Temp.
+// prints nowhere, and the caller clears it.
 func (e *Executor) NewAttempt(job *steps.Job, id task.Attempt, work task.Work) *steps.Attempt {
 	token := layout.Token()
 	attempt := &steps.Attempt{
@@ -126,14 +126,23 @@ func (e *Executor) NewAttempt(job *steps.Job, id task.Attempt, work task.Work) *
 	return attempt
 }
 
+// Clear removes an attempt's files from this host.
+func Clear(attempt *steps.Attempt) {
+	for _, path := range []string{attempt.Temp, attempt.OutputDir(), attempt.ValuesFile()} {
+		RemoveFolder(path)
+	}
+}
+
 // execute sets this host up for an attempt and runs it.
 func (e *Executor) execute(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
 	job := attempt.Job
 	if job.OnCluster {
 		return e.Kinds.Cluster.Run(ctx, attempt)
 	}
-	if err := e.Node.Apply(ctx, job.Bootstrap, os.Environ(), attempt.Stderr); err != nil {
-		return task.Output{}, err
+	if len(job.Bootstrap.Actions) > 0 {
+		if err := e.Node.Apply(ctx, job.Bootstrap, os.Environ(), attempt.Stderr); err != nil {
+			return task.Output{}, err
+		}
 	}
 	if files := filepath.Join(attempt.Temp, "work"); !job.InPlace || len(job.Artifacts) > 0 {
 		if err := os.MkdirAll(files, 0o700); err != nil {

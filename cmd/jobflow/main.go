@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -32,7 +33,16 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
 
-func main() { os.Exit(execute(os.Args)) }
+// heapFloor is memory that is never touched, and so costs nothing, but spaces garbage
+// collections out. Each one stalls behind process starts, and a small heap has many.
+const heapFloor = 16 << 20
+
+func main() {
+	floor := make([]byte, heapFloor)
+	status := execute(os.Args)
+	runtime.KeepAlive(floor)
+	os.Exit(status)
+}
 
 func newApp() *cli.App {
 	app := &cli.App{

@@ -11,7 +11,7 @@ import (
 
 // How long records may gather while nothing waits for them.
 const (
-	outcomeDelay = 10 * time.Millisecond
+	outcomeDelay = 25 * time.Millisecond
 	noticeDelay  = 250 * time.Millisecond
 )
 

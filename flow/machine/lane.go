@@ -136,7 +136,7 @@ func (ev Surveyed) apply(m *Machine) {
 
 // lookahead is how many of a batch's jobs may be prepared ahead of the slots.
 func (m *Machine) lookahead() int {
-	ahead := 16 + 4*m.settings.Slots
+	ahead := 48 + 4*m.settings.Slots
 	for _, l := range m.lanes {
 		if l.fleet() {
 			ahead += 64 + 2*m.limit(l)

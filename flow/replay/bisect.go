@@ -86,7 +86,7 @@ func (q *search) try(ctx context.Context, spans []span) *task.Failure {
 	e := q.executor
 	e.Kinds.MapReduce = mapreduce.Probe(q.position, io.MultiReader(pieces...))
 	attempt := e.NewAttempt(q.job, q.id, q.work)
-	defer executor.RemoveFolder(attempt.Temp)
+	defer executor.Clear(attempt)
 	_, failure := e.Rehearse(ctx, attempt, nil, nil)
 	return failure
 }

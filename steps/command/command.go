@@ -50,7 +50,7 @@ func sizeOf(files []task.File) (size int64) {
 }
 
 func (k kind) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
-	outputDir, valuesFile := filepath.Join(attempt.Temp, "output"), filepath.Join(attempt.Temp, "values")
+	outputDir, valuesFile := attempt.OutputDir(), attempt.ValuesFile()
 	if err := os.MkdirAll(outputDir, 0o755); err != nil {
 		return task.Output{}, err
 	}

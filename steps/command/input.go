@@ -24,7 +24,7 @@ const downloadsAtOnce = 16
 
 // showInput fills a new folder with links to the local files and copies of the remote ones.
 func showInput(ctx context.Context, store infra.Reader, files []task.File, dir string) error {
-	if err := os.Mkdir(dir, 0o755); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -58,6 +58,10 @@ func nameIn(folder, location string) string {
 // Collect turns the files that a command left in a local folder into the attempt's
 // parts. Links are followed. The files must not be changed afterwards.
 func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, localFolder string) ([]task.Part, error) {
+	// Most commands write nothing, and one call both finds that out and tidies up.
+	if syscall.Rmdir(localFolder) == nil {
+		return nil, nil
+	}
 	// With the folder's own links resolved, any that adopt meets are the command's.
 	if resolved, err := filepath.EvalSymlinks(localFolder); err == nil {
 		localFolder = resolved

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -23,6 +24,9 @@ const shellNames = " . : [ alias bg bind break builtin caller case cd command co
 
 func isShellName(word string) bool { return strings.Contains(shellNames, " "+word+" ") }
 
+// findBash looks on jobflow's own PATH: a step's need not hold the shell.
+var findBash = sync.OnceValue(func() string { return LookPath("bash", "/", os.Environ()) })
+
 func startCommand(spec *Spec, pipes *streams) (*exec.Cmd, error) {
 	if args := spec.Command.Args; len(args) > 0 {
 		return startList(spec, pipes, args)
@@ -33,12 +37,7 @@ func startCommand(spec *Spec, pipes *streams) (*exec.Cmd, error) {
 			return cmd, nil
 		}
 	}
-	bash := LookPath("bash", spec.Dir, spec.Env)
-	if bash == "" {
-		// The step's own PATH need not hold the shell.
-		bash = LookPath("bash", spec.Dir, os.Environ())
-	}
-	cmd, err := startProgram(spec, pipes, bash, []string{"bash", "-eo", "pipefail", "-c", spec.Command.Shell})
+	cmd, err := startProgram(spec, pipes, findBash(), []string{"bash", "-eo", "pipefail", "-c", spec.Command.Shell})
 	if err != nil {
 		return nil, notStarted(spec, "bash", err)
 	}

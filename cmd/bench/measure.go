@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -116,6 +117,8 @@ func (b *bench) set(sh *shell, c contender) (s stage, err error) {
 		}
 	}
 	_, err = s.run(c.before)
+	// Otherwise a contender's own sync would pay for what was written before its turn.
+	syscall.Sync()
 	return s, err
 }
 

@@ -145,7 +145,7 @@ func (b *bench) turn(sh *shell, r *record, results referee) (err error) {
 	if r.writes {
 		if err := s.site.download(ctx, s.out); err != nil {
 			return err
-		} else if err := results.judge(s, r.name); err != nil {
+		} else if err := results.judge(s, r.contender); err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func sorts(order string) []contender {
 func spark(workload string, args ...string) contender {
 	const home = `home=$(cat spark-home); `
 	return contender{
-		name: "Spark", role: peer, writes: true, needs: []string{"find_spark_home.py", "javac", "jar"},
+		name: "Spark", role: peer, writes: true, ownOrder: true, needs: []string{"find_spark_home.py", "javac", "jar"},
 		before: `[ -e peer.jar ] || { find_spark_home.py > spark-home; ` + home + `javac -proc:none -cp "$home/jars/*" -d classes Peer.java; jar cf peer.jar -C classes .; }`,
 		script: home + `SPARK_HOME=$home SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_DIRS=$TMPDIR "$home/bin/spark-submit" --master "local[$CORES]" --driver-memory 4g \
 	--conf spark.ui.enabled=false --conf spark.driver.host=127.0.0.1 --conf spark.driver.bindAddress=127.0.0.1 \

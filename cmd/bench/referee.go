@@ -25,7 +25,7 @@ type referee struct {
 	expected map[string]answer
 }
 
-func (r referee) judge(s stage, contender string) error {
+func (r referee) judge(s stage, c contender) error {
 	got, err := digestFolder(s.out)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (r referee) judge(s stage, contender string) error {
 	}
 	want, known := r.expected[s.in]
 	if !known {
-		if want = (answer{got, contender}); r.permutes {
+		if want = (answer{got, c.name}); r.permutes {
 			want.from = "the input"
 			if want.digest, err = digestFolder(s.in); err != nil {
 				return err
@@ -44,7 +44,7 @@ func (r referee) judge(s stage, contender string) error {
 	}
 	if got != want.digest {
 		return fmt.Errorf("the result %+v disagrees with %s %+v", got, want.from, want.digest)
-	} else if r.order == "" {
+	} else if r.order == "" || c.ownOrder {
 		return nil
 	} else if _, err := s.run(`printf '%s\0' out/part* | xargs -0 -n1 -P$CORES sort -c -s -t $'\t' ` + r.order); err != nil {
 		return fmt.Errorf("a part is out of order: %w", err)

@@ -46,6 +46,8 @@ type contender struct {
 	exit int
 	// writes says that the script leaves a result in $OUT, which must agree with the others'.
 	writes bool
+	// ownOrder excuses a peer that sorts by UTF-16 units, not by bytes.
+	ownOrder bool
 	// check, if set, judges what the script printed.
 	check func(stdout []byte) error
 	// figure, if set, gives the time to report in place of the script's own.

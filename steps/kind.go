@@ -51,6 +51,11 @@ type Reuser interface {
 	Reuse() (entries []string, unread []bool)
 }
 
+// Splitter is a Plan that is tied to the versions of its input files.
+type Splitter interface {
+	Files() []task.File
+}
+
 // Outline is what the coordinator, and people, need to know of a plan.
 type Outline struct {
 	// Stages run in order. A stage may have no tasks.

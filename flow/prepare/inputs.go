@@ -14,6 +14,7 @@ import (
 	"github.com/jobflow/jobflow/flow/machine"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps"
 	"github.com/jobflow/jobflow/steps/commit"
 	"github.com/jobflow/jobflow/steps/hadoop"
 	"github.com/jobflow/jobflow/steps/input"
@@ -128,6 +129,35 @@ func (p *Preparer) list(ctx context.Context, query input.Query) ([]task.File, er
 		}
 	}
 	return files, nil
+}
+
+// changedInput names an input of a restored job that has been edited or removed since,
+// as after a fix to the data. New files do not count, nor does an input that is out of reach.
+func (p *Preparer) changedInput(ctx context.Context, ready Ready) string {
+	splitter, ok := ready.Plan.(steps.Splitter)
+	if !ok || p.submission.Shipped != nil {
+		return ""
+	}
+	// The job holds its inputs as patterns already.
+	query, _ := p.query(&ready.Job.Step)
+	query.Paths = nil
+	for _, entry := range ready.Job.Step.Input {
+		query.Paths = append(query.Paths, entry.Path)
+	}
+	files, err := input.List(ctx, p.store, query)
+	if err != nil {
+		return ""
+	}
+	versions := make(map[string]string, len(files))
+	for _, file := range files {
+		versions[file.Path] = file.Version
+	}
+	for _, file := range splitter.Files() {
+		if source := file.Source(); versions[source.Path] != source.Version {
+			return source.Path
+		}
+	}
+	return ""
 }
 
 func notShipped(location string) error {

@@ -96,6 +96,12 @@ type Ready struct {
 func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Prepared) {
 	event := machine.Prepared{Path: request.Path}
 	ready, restored, err := p.restore(ctx, request.Job)
+	if restored && !request.Committing {
+		if changed := p.changedInput(ctx, ready); changed != "" {
+			request.Say(request.Path + " starts over: its input " + changed + " has changed")
+			restored = false
+		}
+	}
 	if err != nil {
 		event.Failure = task.FailureOf(err, task.Transient)
 		return Ready{}, event

@@ -161,6 +161,9 @@ func (p *plan) stages() (stages []task.Stage) {
 // Outline implements steps.Plan.
 func (p *plan) Outline() steps.Outline { return p.outline }
 
+// Files implements steps.Splitter.
+func (p *plan) Files() []task.File { return p.files }
+
 // Work implements steps.Plan.
 func (p *plan) Work(ref task.Ref, earlier [][]*task.Output) task.Work {
 	work := task.Work{Mappers: len(p.splits), Reducers: p.reducers, Whole: p.whole}

@@ -29,19 +29,29 @@ func TestTwoProcessesShareAFleetByWeight(t *testing.T) {
 
 func TestASmallFlowOvertakesAThousandQueuedTasks(t *testing.T) {
 	s := newSite(t)
-	s.write("large.yaml", `steps: [{name: a, each: {range: 1000}, fleet: default, run: 'echo large >> $SITE/ran; sleep 2'}]`)
+	s.write("large.yaml", `
+steps:
+  - name: a
+    each: {range: 1000}
+    fleet: default
+    run: |
+      echo large >> $SITE/ran
+      `+untilGo+`
+      # A slot that a later item takes stays taken until the small flow has had a turn.
+      while [ $JOBFLOW_ITEM -gt 4 ] && [ -d "$SITE" ] && ! grep -q small $SITE/ran; do sleep 0.2; done`)
 	s.write("small.yaml", `steps: [{name: a, each: {range: 4}, fleet: default, run: 'echo small >> $SITE/ran'}]`)
 	s.worker("--slots", "4")
 	s.start("run", "large.yaml")
-	s.awaitLines("ran", 5)
+	s.awaitLines("ran", 4)
 	desk := s.apart()
 	small := desk.start("run", "small.yaml")
 	s.await("the small flow has sent a task", func() bool { return desk.proxy.Count("SendMessageBatch", "tasks-") > 0 })
-	before := len(s.lines("ran"))
-	small.exits(0)
-	if waited := slices.Index(s.lines("ran"), "small") - before; waited > 4 {
-		t.Errorf("%d tasks went first, which is more than one to a slot", waited)
+	s.write("go", "")
+	s.await("the small flow starts, or the large one has every slot again", func() bool { return len(s.lines("ran")) >= 8 })
+	if ran := s.lines("ran"); !slices.Contains(ran[:8], "small") {
+		t.Fatalf("the small flow waited for more than one task's time: %v", ran)
 	}
+	small.exits(0)
 }
 
 func TestADriverOnAOneSlotFleetLendsItsSlot(t *testing.T) {

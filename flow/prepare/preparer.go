@@ -109,8 +109,13 @@ func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Pre
 		if request.Job != "" && request.Step.MapReduce == nil {
 			request.ID = request.Job
 		}
+		// A fatal failure would have the next resume drop the earlier job, and what it has finished.
+		class := task.Fatal
+		if request.Job != "" {
+			class = task.Transient
+		}
 		if ready, event.Skip, err = p.build(ctx, request); err != nil {
-			event.Failure = task.FailureOf(err, task.Fatal)
+			event.Failure = task.FailureOf(err, class)
 		}
 		if err != nil || event.Skip {
 			return Ready{}, event

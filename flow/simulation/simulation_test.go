@@ -110,6 +110,7 @@ func TestRegressions(t *testing.T) {
 		5306,  // A detached run's message stays until the run's end is in its head.
 		16589, // A loser that is stopped as it ends still aborts its uploads.
 		89236, // A run's head is stored before its journal can end.
+		91614, // An outage while a finished command is prepared again does not make it run twice.
 	} {
 		s.check(t, seed, map[string]int{})
 	}

@@ -57,7 +57,11 @@ func (c claim) live(store infra.Store) bool {
 // replace writes body in the claim's place, if that is still as c has it.
 func (c claim) replace(ctx context.Context, store infra.Store, folder string, body claimBody) (claim, error) {
 	body.Nonce = rand.Text()
-	object, err := task.Write(ctx, store, infra.Join(folder, ClaimName), body, over(c.object))
+	if err := ctx.Err(); err != nil {
+		return c, err
+	}
+	// A write that is cut short may still land, and a claim of unknown version cannot be released.
+	object, err := task.Write(context.WithoutCancel(ctx), store, infra.Join(folder, ClaimName), body, over(c.object))
 	if err != nil {
 		return c, contention(err)
 	}
@@ -81,10 +85,11 @@ func contention(err error) error {
 func (c *commit) awaitClaim(ctx context.Context) (claim, error) {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		found, err := readClaim(ctx, c.store, c.target.Path)
-		if err != nil || !found.live(c.store) {
+		free := !found.live(c.store)
+		if err != nil || free && c.intent.Success == nil {
 			return found, err
 		}
-		if found.Holder == c.target.Owner {
+		if free || found.Holder == c.target.Owner {
 			// Of two coordinators of one job, only the current one can write to the journal.
 			return found, c.record(c.intent)
 		}

@@ -155,14 +155,22 @@ type Store interface {
 	Uploader
 }
 
-// ReadAll returns the whole of a small object.
-func ReadAll(ctx context.Context, store Reader, path string) ([]byte, Object, error) {
-	body, object, err := store.Open(ctx, path, Range{})
-	if err != nil {
-		return nil, Object{}, err
+// rereads bounds how often ReadAll starts over.
+const rereads = 20
+
+// ReadAll returns the whole of a small object. If that is replaced while a broken
+// body is being resumed, it reads the new version.
+func ReadAll(ctx context.Context, store Reader, path string) (data []byte, object Object, err error) {
+	for range rereads {
+		var body io.ReadCloser
+		if body, object, err = store.Open(ctx, path, Range{}); err == nil {
+			data, err = io.ReadAll(body)
+			body.Close()
+		}
+		if !errors.Is(err, ErrChanged) {
+			break
+		}
 	}
-	defer body.Close()
-	data, err := io.ReadAll(body)
 	return data, object, err
 }
 

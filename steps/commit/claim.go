@@ -41,9 +41,6 @@ func readClaim(ctx context.Context, store infra.Store, folder string) (claim, er
 	if errors.Is(err, fs.ErrNotExist) {
 		return claim{}, nil
 	}
-	if errors.Is(err, infra.ErrChanged) {
-		return readClaim(ctx, store, folder)
-	}
 	if err != nil {
 		return claim{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -99,7 +100,10 @@ func TestBrokenBodyIsResumed(t *testing.T) {
 		_, _ = store.Put(ctx, root+"/key", bytes.ToUpper(want), infra.Write{})
 		return faultproxy.Pass
 	})
-	if _, _, err := infra.ReadAll(t.Context(), store, root+"/key"); !errors.Is(err, infra.ErrChanged) {
+	body, _, err := store.Open(t.Context(), root+"/key", infra.Range{})
+	must(t, err)
+	defer body.Close()
+	if _, err := io.ReadAll(body); !errors.Is(err, infra.ErrChanged) {
 		t.Errorf("resuming on a replaced object: %v", err)
 	}
 }

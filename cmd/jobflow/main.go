@@ -33,12 +33,8 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
 
-// heapFloor is memory that is never touched, and so costs nothing, but spaces garbage
-// collections out. Each one stalls behind process starts, and a small heap has many.
-const heapFloor = 16 << 20
-
 func main() {
-	floor := make([]byte, heapFloor)
+	floor := tuneRuntime()
 	status := execute(os.Args)
 	runtime.KeepAlive(floor)
 	os.Exit(status)

@@ -115,6 +115,9 @@ func FindRoot(given string, f *flow.Flow) (string, error) {
 	return filepath.Join(home, ".local", "state", "jobflow"), nil
 }
 
+// cores is read before a program can raise GOMAXPROCS. Unlike NumCPU, it heeds a container's limit.
+var cores = runtime.GOMAXPROCS(0)
+
 // executor returns an executor of this machine's own, for the caller to adjust.
 func (c *Client) executor(ctx context.Context) (*executor.Executor, error) {
 	c.hosting.Lock()
@@ -132,7 +135,7 @@ func (c *Client) executor(ctx context.Context) (*executor.Executor, error) {
 		c.host = &executor.Executor{
 			Name: fmt.Sprintf("%s-%d", hostName(), os.Getpid()), Store: c.store, Kinds: c.kinds,
 			Cache: cache, Node: bootstrap.NewNode(filepath.Join(dir, "bootstrap"), cache), Space: space,
-			Slots: cmp.Or(c.options.Slots, runtime.GOMAXPROCS(0)), Stdout: c.options.Stdout, Stderr: c.options.Stderr,
+			Slots: cmp.Or(c.options.Slots, cores), Stdout: c.options.Stdout, Stderr: c.options.Stderr,
 		}
 	}
 	host := *c.host

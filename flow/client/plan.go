@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"time"
 
 	"github.com/jobflow/jobflow/flow"
@@ -28,7 +27,7 @@ func (c *Client) Plan(ctx context.Context, f *flow.Flow, request Request, rounds
 	}
 	setting := plan.Setting{
 		Store: c.store, Root: c.root, Submission: submission, Preparer: crew.Preparer, Kinds: crew.kinds, Cluster: crew.cluster,
-		Slots: cmp.Or(c.options.Slots, runtime.GOMAXPROCS(0)), Rounds: rounds, Now: cmp.Or(request.At, time.Now()),
+		Slots: cmp.Or(c.options.Slots, cores), Rounds: rounds, Now: cmp.Or(request.At, time.Now()),
 	}
 	if submission.Engine == history.Fleet {
 		census, err := c.Workers(ctx)

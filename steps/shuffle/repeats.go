@@ -5,23 +5,29 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+
+	"github.com/jobflow/jobflow/steps/record"
 )
 
 const (
-	// A line of up to shortLine bytes, with its LF, fits in a repeat.
+	// A line of up to shortLine bytes fits in a repeat.
 	shortLine = 24
 	// maxRepeats is what fits in a core's own cache beside the lines.
 	maxRepeats = 1 << 14
 	// fewLines is a size in bytes that is not worth clearing the table for.
 	fewLines = 16 << 10
+	// Lines are looked up a group at a time and without branches, so that cache misses overlap.
+	groupSize = 256
+	// stride is how many bytes are searched for line ends at once.
+	stride = 64
 )
 
 // repeat counts how often a line has come since it was passed on.
 type repeat struct {
-	// words hold the line and its LF, then zeros.
-	words  [shortLine / 8]uint64
-	count  uint32
-	length uint32
+	// words hold the line, then zeros. size counts its LF too, and so is 0 in an empty place.
+	words [shortLine / 8]uint64
+	count uint32
+	size  uint32
 }
 
 // Repeats holds back the short lines that have just been seen, and passes them on later
@@ -33,19 +39,26 @@ type Repeats struct {
 	table  []repeat
 	// shift turns a hash into a place. It is 0 while the table is not in use.
 	shift uint
+	// held is at least the highest count in the table.
+	held int64
 	// evicted holds the lines that were passed on from the table since the last settle.
 	evicted []byte
-	// masks gives, for each length, the bits of the words that such a line and its LF fill.
-	masks [shortLine][shortLine / 8]uint64
+	// masks gives, for each length, the bits of the words that such a line fills. A long line has none.
+	masks [shortLine + 2][shortLine / 8]uint64
+	// starts holds where each line of the group starts, and where the last one ends.
+	starts [groupSize + 12]int
+	// group holds the same lines, each with its place for a count.
+	group  [groupSize]repeat
+	missed [groupSize]uint8
 }
 
 // NewRepeats works in memory. What it gives to pass stays unchanged until it has called settle.
 func NewRepeats(memory []byte, pass func(line []byte, count int64) error, settle func() error) *Repeats {
 	table := view[repeat](memory)
 	r := &Repeats{pass: pass, settle: settle, table: table[:min(maxRepeats, 1<<bits.Len(uint(len(table)))>>1)]}
-	for length := range r.masks {
+	for length := range shortLine + 1 {
 		for i := range r.masks[length] {
-			r.masks[length][i] = 1<<(8*max(0, length+1-8*i)) - 1
+			r.masks[length][i] = 1<<(8*max(0, length-8*i)) - 1
 		}
 	}
 	return r
@@ -53,33 +66,120 @@ func NewRepeats(memory []byte, pass func(line []byte, count int64) error, settle
 
 // Add takes lines that each end in LF, and returns their number.
 func (r *Repeats) Add(lines []byte) (count int64, err error) {
+	count = record.Count(lines)
+	if mostlyShort := int64(len(lines)) <= 2*shortLine*count; mostlyShort {
+		if lines, err = r.addGroups(lines); err != nil {
+			return 0, err
+		}
+	}
+	for len(lines) > 0 {
+		end := bytes.IndexByte(lines, '\n')
+		if err := r.pass(lines[:end], 1); err != nil {
+			return 0, err
+		}
+		lines = lines[end+1:]
+	}
+	return count, r.settle()
+}
+
+// addGroups returns the last lines, which are too near the end to be read as words.
+func (r *Repeats) addGroups(lines []byte) (rest []byte, err error) {
+	if r.held += int64(len(lines)); r.held > math.MaxInt32 {
+		err = r.Flush()
+	}
 	if r.shift == 0 && len(lines) >= fewLines && len(r.table) > 1 {
 		clear(r.table)
 		r.shift, r.evicted = uint(bits.LeadingZeros64(uint64(len(r.table)-1))), make([]byte, 0, batchSize*shortLine)
+		r.held = int64(len(lines))
 	}
-	for ; len(lines) > 0; count++ {
-		rest, end := lines, bytes.IndexByte(lines, '\n')
-		lines = lines[end+1:]
-		if end < shortLine && len(rest) >= shortLine && r.shift != 0 {
-			mask := &r.masks[end]
-			a := binary.LittleEndian.Uint64(rest) & mask[0]
-			b := binary.LittleEndian.Uint64(rest[8:]) & mask[1]
-			c := binary.LittleEndian.Uint64(rest[16:]) & mask[2]
-			seen := &r.table[(a*0x9e3779b97f4a7c15+b*0xc2b2ae3d27d4eb4f+c*0x165667b19e3779f9)>>(r.shift&63)]
-			if (seen.words[0]^a)|(seen.words[1]^b)|(seen.words[2]^c) == 0 && seen.count < math.MaxInt32 {
+	for r.shift != 0 && err == nil {
+		n := r.cutGroup(lines)
+		if n == 0 {
+			break
+		}
+		r.placeGroup(lines, n)
+		err = r.passMissed(lines, r.countGroup(n))
+		lines = lines[r.starts[n]:]
+	}
+	return lines, err
+}
+
+// cutGroup finds the first lines, and returns their number.
+func (r *Repeats) cutGroup(lines []byte) (n int) {
+	for at := 0; n <= groupSize-stride && at+stride+shortLine <= len(lines); at += stride {
+		feeds := lineFeeds((*[stride]byte)(lines[at:]))
+		// Writing too many costs less than a loop whose end cannot be predicted.
+		for next, left := n+1, feeds; left != 0; next += 12 {
+			for i := range 12 {
+				r.starts[next+i] = at + 1 + bits.TrailingZeros64(left)
+				left &= left - 1
+			}
+		}
+		n += bits.OnesCount64(feeds)
+	}
+	return n
+}
+
+// lineFeeds returns a bit for each LF.
+func lineFeeds(text *[stride]byte) (feeds uint64) {
+	const ones, low7, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
+	for at := 0; at < stride; at += 8 {
+		word := binary.LittleEndian.Uint64(text[at:]) ^ '\n'*ones
+		tops := ^(word&low7 + low7 | word | low7)
+		feeds = feeds>>8 | tops*gather&(0xff<<56)
+	}
+	return feeds
+}
+
+func (r *Repeats) placeGroup(lines []byte, n int) {
+	shift := r.shift & 63
+	for i := range r.group[:n] {
+		size := r.starts[i+1] - r.starts[i]
+		text, mask := (*[shortLine]byte)(lines[r.starts[i]:]), &r.masks[min(uint(size-1), shortLine+1)]
+		a := binary.LittleEndian.Uint64(text[:]) & mask[0]
+		b := binary.LittleEndian.Uint64(text[8:]) & mask[1]
+		c := binary.LittleEndian.Uint64(text[16:]) & mask[2]
+		line := &r.group[i]
+		line.words[0], line.words[1], line.words[2], line.size = a, b, c, uint32(size)
+		line.count = uint32((a*0x9e3779b97f4a7c15 + b*0xc2b2ae3d27d4eb4f + c*0x165667b19e3779f9) >> shift)
+	}
+}
+
+// countGroup counts the lines that are in their places, and lists the others.
+func (r *Repeats) countGroup(n int) []uint8 {
+	table, missed := r.table, 0
+	for i := range r.group[:n] {
+		line := &r.group[i]
+		seen := &table[line.count]
+		hit := 0
+		if (seen.words[0]^line.words[0])|(seen.words[1]^line.words[1])|(seen.words[2]^line.words[2])|uint64(seen.size^line.size) == 0 {
+			hit = 1
+		}
+		seen.count += uint32(hit)
+		r.missed[uint8(missed)] = uint8(i)
+		missed += 1 - hit
+	}
+	return r.missed[:missed]
+}
+
+func (r *Repeats) passMissed(lines []byte, missed []uint8) error {
+	for _, i := range missed {
+		if line := &r.group[i]; line.size <= shortLine+1 {
+			seen := &r.table[line.count]
+			if seen.words == line.words && seen.size == line.size {
 				seen.count++
 				continue
 			}
 			if err := r.evict(seen); err != nil {
-				return 0, err
+				return err
 			}
-			seen.words[0], seen.words[1], seen.words[2], seen.count, seen.length = a, b, c, 0, uint32(end)
+			*seen = repeat{words: line.words, size: line.size}
 		}
-		if err := r.pass(rest[:end], 1); err != nil {
-			return 0, err
+		if err := r.pass(lines[r.starts[i]:r.starts[int(i)+1]-1], 1); err != nil {
+			return err
 		}
 	}
-	return count, r.settle()
+	return nil
 }
 
 func (r *Repeats) evict(seen *repeat) error {
@@ -96,7 +196,7 @@ func (r *Repeats) evict(seen *repeat) error {
 	for _, word := range seen.words {
 		r.evicted = binary.LittleEndian.AppendUint64(r.evicted, word)
 	}
-	return r.pass(r.evicted[start:start+int(seen.length)], int64(seen.count))
+	return r.pass(r.evicted[start:start+int(seen.size)-1], int64(seen.count))
 }
 
 // Flush passes on all that is held back.

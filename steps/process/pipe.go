@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,6 +24,9 @@ const (
 	gatherMillis = 2
 	// pollMillis bounds how long a bulk pipe takes to notice that it is abandoned.
 	pollMillis = 100
+	// Go takes the processor from a goroutine that has gone 10 ms without yielding, and each
+	// time its monitor then polls so fast that it costs 4% of a core.
+	yieldEvery = 3 * time.Millisecond
 	// leftoverLimit is more than an abandoned pipe can hold. Past it, the writer is a daemon.
 	leftoverLimit = 16 * bulkPipeSize
 )
@@ -48,6 +52,7 @@ type pipe struct {
 	// readingSince is when the Read that is now waiting began, if there is one.
 	readingSince atomic.Pointer[time.Time]
 	abandoned    atomic.Bool
+	yielded      time.Time
 	sinceWait    int
 	leftover     int
 	atEnd        chan struct{}
@@ -177,6 +182,10 @@ func (p *pipe) move(whenReady func(func(uintptr) bool) error, call func(int, []b
 }
 
 func (p *pipe) await(fd uintptr) {
+	if now := time.Now(); now.Sub(p.yielded) > yieldEvery {
+		p.yielded = now
+		runtime.Gosched()
+	}
 	// Whatever poll says, the next read or write says too.
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: int16(p.direction)}}, pollMillis)
 	if p.large && p.sinceWait > 0 && p.sinceWait < trickle {

@@ -34,7 +34,7 @@ type exitError struct {
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
 
 func main() {
-	floor := tuneRuntime()
+	floor := layHeapFloor()
 	status := execute(os.Args)
 	runtime.KeepAlive(floor)
 	os.Exit(status)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -27,6 +26,7 @@ import (
 	"github.com/jobflow/jobflow/steps"
 	"github.com/jobflow/jobflow/steps/command"
 	"github.com/jobflow/jobflow/steps/mapreduce"
+	"github.com/jobflow/jobflow/steps/process"
 )
 
 // What is known of a run, and who follows it.
@@ -115,9 +115,6 @@ func FindRoot(given string, f *flow.Flow) (string, error) {
 	return filepath.Join(home, ".local", "state", "jobflow"), nil
 }
 
-// cores is read before a program can raise GOMAXPROCS. Unlike NumCPU, it heeds a container's limit.
-var cores = runtime.GOMAXPROCS(0)
-
 // executor returns an executor of this machine's own, for the caller to adjust.
 func (c *Client) executor(ctx context.Context) (*executor.Executor, error) {
 	c.hosting.Lock()
@@ -135,7 +132,7 @@ func (c *Client) executor(ctx context.Context) (*executor.Executor, error) {
 		c.host = &executor.Executor{
 			Name: fmt.Sprintf("%s-%d", hostName(), os.Getpid()), Store: c.store, Kinds: c.kinds,
 			Cache: cache, Node: bootstrap.NewNode(filepath.Join(dir, "bootstrap"), cache), Space: space,
-			Slots: cmp.Or(c.options.Slots, cores), Stdout: c.options.Stdout, Stderr: c.options.Stderr,
+			Slots: cmp.Or(c.options.Slots, process.Cores()), Stdout: c.options.Stdout, Stderr: c.options.Stderr,
 		}
 	}
 	host := *c.host

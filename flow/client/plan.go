@@ -9,6 +9,7 @@ import (
 	"github.com/jobflow/jobflow/flow/coordinator"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/plan"
+	"github.com/jobflow/jobflow/steps/process"
 )
 
 // Plan is what is known of a run before it starts.
@@ -27,7 +28,7 @@ func (c *Client) Plan(ctx context.Context, f *flow.Flow, request Request, rounds
 	}
 	setting := plan.Setting{
 		Store: c.store, Root: c.root, Submission: submission, Preparer: crew.Preparer, Kinds: crew.kinds, Cluster: crew.cluster,
-		Slots: cmp.Or(c.options.Slots, cores), Rounds: rounds, Now: cmp.Or(request.At, time.Now()),
+		Slots: cmp.Or(c.options.Slots, process.Cores()), Rounds: rounds, Now: cmp.Or(request.At, time.Now()),
 	}
 	if submission.Engine == history.Fleet {
 		census, err := c.Workers(ctx)

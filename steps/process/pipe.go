@@ -70,6 +70,7 @@ func newPipe(direction direction, bulk bool, moved func()) (*pipe, error) {
 	p.childEnd = os.NewFile(uintptr(theirs), "pipe")
 	// NewFile hands a descriptor to Go's poller only if it is non-blocking already.
 	if bulk {
+		addSpares()
 		p.file = os.NewFile(uintptr(ours), "pipe")
 		err = unix.SetNonblock(ours, true)
 	} else {

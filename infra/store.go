@@ -24,6 +24,8 @@ type Object struct {
 	Modified time.Time `json:"-"`
 	// Folder marks a folder, in a shallow listing or from Stat of a local one.
 	Folder bool `json:"-"`
+	// Link marks a file that is a symbolic link, in a listing or from Stat.
+	Link bool `json:"-"`
 	// Dangling marks a symbolic link to nothing, in a listing.
 	Dangling bool `json:"-"`
 	// Token, from Stat, is that of the Upload that became the object, if one did.

@@ -87,7 +87,9 @@ type Preparation struct {
 	Path string
 	// Step is resolved, with all that it inherits. Its Output is a location, or empty for scratch.
 	Step flow.Step
-	Lane string
+	// Around holds the outputs of the groups and loops that the step is in.
+	Around []string
+	Lane   string
 	// InPlace marks a command that runs in the flow's folder.
 	InPlace bool
 	// Job is the id of an earlier job of this step, to be kept if it still can be.

@@ -52,7 +52,7 @@ func (m *Machine) startLeaf(n *node) error {
 	l := &leaf{m: m, node: n, step: step, lane: LaneOf(&m.run.Submission, &step)}
 	n.body = l
 	m.markUnstarted(n)
-	preparation := Preparation{Path: n.path, Step: step, Lane: l.lane}
+	preparation := Preparation{Path: n.path, Step: step, Around: outputsAround(n), Lane: l.lane}
 	if preparation.InPlace = m.run.Submission.InPlace(&step); preparation.InPlace {
 		// The flow's files are at hand there, and the command may be what makes them.
 		preparation.Step.Files, preparation.Step.Archives, preparation.Step.Libjars = own.Files, own.Archives, own.Libjars

@@ -20,6 +20,15 @@ type publication struct {
 
 func (p *publication) committing() bool { return p != nil && p.outcome != nil }
 
+func outputsAround(n *node) (outputs []string) {
+	for outer := n.parent; outer != nil; outer = outer.parent {
+		if outer.publication != nil {
+			outputs = append(outputs, outer.publication.output)
+		}
+	}
+	return outputs
+}
+
 // locateOutput returns the location of the output that a step names, if it does.
 func (m *Machine) locateOutput(n *node) (string, error) {
 	if n.step.Output == "" {

@@ -17,6 +17,8 @@ type Foreseen struct {
 	Path string
 	// Step has what it inherits, and only the paths that are known. Its Output is a location.
 	Step flow.Step
+	// Around holds the known outputs of the groups that the step is in.
+	Around []string
 	// UnknownInput, UnknownOutput and UnknownFiles say that some paths depend on earlier steps.
 	UnknownInput, UnknownOutput, UnknownFiles bool
 	// Sure says that no condition decides whether the step runs.
@@ -175,7 +177,7 @@ func (s *foresight) step(ctx context.Context, step *flow.Step, f Foreseen, scope
 	f.Step.Attempts, f.Scope = cmp.Or(step.Attempts, outer.Attempts), scope
 	s.found = append(s.found, f)
 	if step.Steps != nil {
-		f.Sure = f.Sure && step.IfExists != flow.IfExistsSkip
+		f.Sure, f.Around = f.Sure && step.IfExists != flow.IfExistsSkip, withOutput(f.Around, f.Step.Output)
 		s.list(ctx, step.Steps, f, scope)
 	}
 }

@@ -58,12 +58,18 @@ func (p *Preparer) Refusals(ctx context.Context, foreseen []Foreseen) []*Refusal
 	errs := p.overlaps(foreseen)
 	var group errgroup.Group
 	group.SetLimit(concurrentChecks)
+	ahead := targetsOf(outputs)
 	for i := range foreseen {
-		if f := &foreseen[i]; errs[i] == nil && f.Sure {
+		f := &foreseen[i]
+		if errs[i] == nil && f.Sure {
+			unwritten := append(targetsOf(f.Around), ahead...)
 			group.Go(func() error {
-				errs[i] = p.inspect(ctx, f, outputs)
+				errs[i] = p.inspect(ctx, f, outputs, unwritten)
 				return nil
 			})
+		}
+		if f.Step.Output != "" {
+			ahead = ahead[1:]
 		}
 	}
 	_ = group.Wait() // Every error is in errs.
@@ -93,7 +99,7 @@ func (p *Preparer) overlaps(foreseen []Foreseen) []error {
 			_, errs[i] = infra.Locate("/", f.Step.Output)
 		}
 		if errs[i] == nil {
-			errs[i] = p.checkPlaces(f.Step.Output, query)
+			errs[i] = p.checkPlaces(withOutput(f.Around, f.Step.Output), query)
 		}
 		if err != nil || f.Step.Output == "" {
 			continue
@@ -112,8 +118,9 @@ func (p *Preparer) overlaps(foreseen []Foreseen) []error {
 	return errs
 }
 
-// inspect looks at one step's output, inputs and files, all at once.
-func (p *Preparer) inspect(ctx context.Context, f *Foreseen, outputs []string) error {
+// inspect looks at one step's output, inputs and files, all at once. Of the run's
+// outputs, the unwritten are those that are committed after the step has read its input.
+func (p *Preparer) inspect(ctx context.Context, f *Foreseen, outputs []string, unwritten []target) error {
 	var skip bool
 	var outputErr, inputErr, filesErr error
 	var group errgroup.Group
@@ -129,7 +136,7 @@ func (p *Preparer) inspect(ctx context.Context, f *Foreseen, outputs []string) e
 	}
 	if f.Leaf() && !f.Disturbed {
 		group.Go(func() error {
-			inputErr = p.inspectInputs(ctx, f, outputs)
+			inputErr = p.inspectInputs(ctx, f, outputs, unwritten)
 			return nil
 		})
 		filesErr = p.inspectFiles(ctx, f, outputs)
@@ -141,7 +148,7 @@ func (p *Preparer) inspect(ctx context.Context, f *Foreseen, outputs []string) e
 	return errors.Join(inputErr, filesErr)
 }
 
-func (p *Preparer) inspectInputs(ctx context.Context, f *Foreseen, outputs []string) error {
+func (p *Preparer) inspectInputs(ctx context.Context, f *Foreseen, outputs []string, unwritten []target) error {
 	if f.Listing != nil && f.First {
 		if _, err := p.items(ctx, *f.Listing); err != nil {
 			return fmt.Errorf("each: %w", err)
@@ -155,6 +162,9 @@ func (p *Preparer) inspectInputs(ctx context.Context, f *Foreseen, outputs []str
 		return err
 	}
 	files, err := p.awaitInputs(ctx, query, 0, func(string) {})
+	if err == nil {
+		err = checkLinks(unwritten, files)
+	}
 	if err == nil && f.First {
 		p.mu.Lock()
 		defer p.mu.Unlock()

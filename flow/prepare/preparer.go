@@ -136,21 +136,19 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if err != nil {
 		return Ready{}, false, err
 	}
-	named := ""
-	if job.Step.Output != "" {
-		named = job.Output
-	}
-	if err := p.checkPlaces(named, query); err != nil {
+	outputs := withOutput(request.Around, job.Step.Output)
+	if err := p.checkPlaces(outputs, query); err != nil {
 		return Ready{}, false, err
 	}
-	if named != "" {
-		if !request.Committing {
-			if skip, err := p.checkOutput(ctx, job.Output, job.Step.IfExists); skip || err != nil {
-				return Ready{}, skip, err
-			}
+	if job.Step.Output != "" && !request.Committing {
+		if skip, err := p.checkOutput(ctx, job.Output, job.Step.IfExists); skip || err != nil {
+			return Ready{}, skip, err
 		}
 	}
 	files, err := p.awaitInputs(ctx, query, job.Step.Wait, func(text string) { request.Say(request.Path + ": " + text) })
+	if err == nil && len(files) > 0 {
+		err = checkLinks(targetsOf(outputs), files)
+	}
 	if err != nil {
 		return Ready{}, false, err
 	}

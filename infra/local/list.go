@@ -71,7 +71,7 @@ func (w *walker) visit(path string, folder bool) bool {
 	if w.listing.NamesOnly || folder {
 		return w.yield(infra.Object{Path: path, Folder: folder}, nil)
 	}
-	info, err := os.Stat(path)
+	info, link, err := follow(path)
 	if err != nil {
 		// A broken link is listed, so that reading it fails and its data is not silently left out.
 		info, err = os.Lstat(path)
@@ -80,7 +80,7 @@ func (w *walker) visit(path string, folder bool) bool {
 		return w.fail(err)
 	}
 	object := objectOf(path, info)
-	object.Dangling = info.Mode()&fs.ModeSymlink != 0
+	object.Link, object.Dangling = link, info.Mode()&fs.ModeSymlink != 0
 	return w.yield(object, nil)
 }
 

@@ -24,11 +24,22 @@ type store struct{}
 func (store) Now() time.Time { return time.Now() }
 
 func (store) Stat(_ context.Context, path string) (infra.Object, error) {
-	info, err := os.Stat(path)
+	info, link, err := follow(path)
 	if err != nil {
 		return infra.Object{}, readError(path, err)
 	}
-	return objectOf(path, info), checkKind(path, info)
+	object := objectOf(path, info)
+	object.Link = link
+	return object, checkKind(path, info)
+}
+
+// follow is os.Stat that also tells a link, at no cost for what is none.
+func follow(path string) (info fs.FileInfo, link bool, err error) {
+	info, err = os.Lstat(path)
+	if link = err == nil && info.Mode()&fs.ModeSymlink != 0; link {
+		info, err = os.Stat(path)
+	}
+	return info, link, err
 }
 
 func objectOf(path string, info fs.FileInfo) infra.Object {

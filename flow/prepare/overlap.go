@@ -90,16 +90,17 @@ func checkLinks(targets []target, files []task.File) error {
 	if len(targets) == 0 {
 		return nil
 	}
-	known := places{"/": "/"}
+	known, last := places{"/": "/"}, ""
 	for _, file := range files {
 		location := file.Path
 		if !file.Link {
-			location = path.Dir(location)
+			location, _ = path.Split(location)
 		}
-		if !path.IsAbs(location) {
+		if location == last || !path.IsAbs(location) {
 			continue
 		}
-		place := known.of(location)
+		last = location
+		place := known.of(path.Clean(location))
 		if at := slices.IndexFunc(targets, func(t target) bool { return infra.Within(place, t.place) }); at >= 0 {
 			return linkedError(targets[at].output, file.Path)
 		}

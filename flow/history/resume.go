@@ -77,7 +77,10 @@ func (s *Step) reset(retry bool) {
 			s.Job, s.JobID = nil, ""
 		}
 	}
-	s.Outcome = Outcome{State: flow.Pending, Counters: flow.Counters{}}
-	s.Started, s.Ended = time.Time{}, time.Time{}
+	// A takeover goes on with a step, so its timeout still counts from its start.
+	if retry || s.State.Ended() {
+		s.Started = time.Time{}
+	}
+	s.Outcome, s.Ended = Outcome{State: flow.Pending, Counters: flow.Counters{}}, time.Time{}
 	s.Iterations = min(s.Iterations, len(s.Steps))
 }

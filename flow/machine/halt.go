@@ -69,14 +69,20 @@ func (e Cancel) apply(m *Machine) { m.stop(m.top.node, cancelled(e.Reason)) }
 func (m *Machine) enforceTimeouts() {
 	m.timed = slices.DeleteFunc(m.timed, (*node).ended)
 	for _, n := range m.timed {
-		if !m.now.Before(n.deadline) {
-			m.stop(n, failed(&task.Failure{
-				Class:   task.Program,
-				Message: fmt.Sprintf("timed out after %s", n.step.Timeout),
-				Hint:    "raise the step's timeout if it needs longer",
-			}))
+		if m.overdue(n) {
+			m.stop(n, timedOut(n))
 		}
 	}
+}
+
+func (m *Machine) overdue(n *node) bool { return !m.now.Before(n.deadline) }
+
+func timedOut(n *node) history.Outcome {
+	return failed(&task.Failure{
+		Class:   task.Program,
+		Message: fmt.Sprintf("timed out after %s", n.step.Timeout),
+		Hint:    "raise the step's timeout if it needs longer",
+	})
 }
 
 // firstFailure returns the failure that failed() and run.error speak of inside a

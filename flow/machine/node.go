@@ -150,8 +150,13 @@ func (m *Machine) begin(n *node, start history.Start) {
 	start.Handler, start.Repeats = n.handler, step.Each != nil || step.Loop != nil
 	m.record(history.Record{Path: n.path, Started: &start})
 	if step.Timeout > 0 {
-		n.deadline = m.now.Add(step.Timeout)
+		n.deadline = m.run.Step(n.path).Started.Add(step.Timeout)
 		m.timed = append(m.timed, n)
+		// Waiting for a Tick would start tasks only to stop them.
+		if n.verdict == nil && m.overdue(n) {
+			verdict := timedOut(n)
+			n.verdict, n.halted = &verdict, true
+		}
 	}
 	if step.Each == nil && (step.Loop != nil || step.Steps != nil) && step.Output != "" {
 		m.checkPublication(n)

@@ -36,6 +36,7 @@ const workerLease = 2 * time.Second
 //	beat|claimed ATTEMPT...               report attempts as running, or as another's
 //	wait TIME [ATTEMPT...]                let time pass, while those attempts are reported
 //	pause TIME                            let time pass with the coordinator frozen
+//	down TIME                             let time pass with no coordinator
 //	hold, committed PATH [missing=PART]   stop answering commits at once; answer one
 //	add ID [by=ATTEMPT] [wait] -- YAML    add steps
 //	cancel
@@ -140,7 +141,7 @@ func (s *script) do(c command) {
 		s.beat(c.words)
 	case "claimed":
 		s.handle(machine.Reported{Report: task.Report{Lease: workerLease, Claimed: []task.Attempt{s.attempt(c.words[0])}}})
-	case "wait", "pause":
+	case "wait", "pause", "down":
 		s.wait(c)
 	case "hold":
 		s.holdCommits = true
@@ -185,6 +186,10 @@ func (s *script) wait(c command) {
 	span, err := time.ParseDuration(c.words[0])
 	if err != nil {
 		s.Fatal(err)
+	}
+	if c.verb == "down" {
+		s.now = s.now.Add(span)
+		return
 	}
 	stride := machine.TickInterval
 	if c.verb == "pause" {

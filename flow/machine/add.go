@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,13 +20,15 @@ func (ev Add) apply(m *Machine) {
 		addition.Steps[0].Needs = []string{}
 	}
 	var edges []flow.Edges
+	var err error
 	if addition.Repeat = m.repeats(&addition); !addition.Repeat {
-		var err error
-		if edges, err = m.checkAddition(addition.Steps); err != nil {
-			addition.Refused = err.Error()
-		} else if addition.Wait && m.needDriver(edges, addition.Driver) {
-			edges, addition.Refused = nil, fmt.Sprintf("they cannot start until %s has ended, so it would wait for them for ever; leave out --wait, or that need", addition.Driver)
-		}
+		edges, err = m.checkAddition(addition.Steps)
+	}
+	if err == nil && addition.Wait {
+		err = m.checkWait(&addition, edges)
+	}
+	if err != nil {
+		edges, addition.Repeat, addition.Refused = nil, false, err.Error()
 	}
 	m.record(history.Record{Added: &addition})
 	if edges != nil {
@@ -54,20 +57,49 @@ func (m *Machine) await(addition *history.Addition) {
 	}
 }
 
-// needDriver reports whether new steps need the step at that path, directly or through others.
-func (m *Machine) needDriver(added []flow.Edges, driver string) bool {
+// checkWait refuses a wait for steps that cannot end before their driver does. The
+// edges are those of new steps; repeated ones are in the run already.
+func (m *Machine) checkWait(addition *history.Addition, edges []flow.Edges) error {
 	seen := map[int]bool{}
-	var leads func(flow.Edges) bool
-	leads = func(edges flow.Edges) bool {
-		return slices.ContainsFunc(edges.Needs, func(need int) bool {
-			if need >= len(m.top.steps) || seen[need] || m.top.outcomes[need].State.Ended() {
-				return false
+	// chain returns how the first of some top-level steps that leads to the driver does so.
+	var chain func(verb string, positions []int) string
+	chain = func(verb string, positions []int) string {
+		for _, i := range positions {
+			if i >= len(m.top.steps) || seen[i] || m.top.outcomes[i].State.Ended() {
+				continue
 			}
-			seen[need] = true
-			return history.Inside(driver, m.top.steps[need].Name) || leads(m.top.edges[need])
-		})
+			seen[i] = true
+			name := m.top.steps[i].Name
+			if history.Inside(addition.Driver, name) {
+				return verb + " " + name
+			} else if rest := cmp.Or(chain("needs", m.top.edges[i].Needs), chain("waits for", m.awaitedInside(name))); rest != "" {
+				return verb + " " + name + ", which " + rest
+			}
+		}
+		return ""
 	}
-	return slices.ContainsFunc(added, leads)
+	for i, step := range addition.Steps {
+		var circle string
+		if addition.Repeat {
+			circle = chain(addition.Driver+" would wait for", []int{m.top.positions[step.Name]})
+		} else {
+			circle = chain(step.Name+" needs", edges[i].Needs)
+		}
+		if circle != "" {
+			return fmt.Errorf("they cannot start until %s has ended, so it would wait for them for ever (%s); leave out --wait, or that need", addition.Driver, circle)
+		}
+	}
+	return nil
+}
+
+// awaitedInside returns the top-level steps that the drivers inside a step wait for.
+func (m *Machine) awaitedInside(path string) (positions []int) {
+	for _, f := range m.waiting {
+		if history.Inside(f.job.leaf.node.path, path) {
+			positions = append(positions, f.awaits...)
+		}
+	}
+	return positions
 }
 
 // repeats reports whether an earlier attempt of the same driver added steps of these names.

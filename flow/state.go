@@ -1,5 +1,11 @@
 package flow
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // State is the state of a run or a step.
 type State string
 
@@ -15,6 +21,32 @@ const (
 
 // Ended reports whether the state is final.
 func (s State) Ended() bool { return s != "" && s != Pending && s != Running }
+
+// States lists the states that one sort of thing can be in.
+type States struct {
+	// Of names the thing, with its article.
+	Of  string
+	All []State
+}
+
+// The states of runs and of steps.
+var (
+	RunStates  = States{"a run", []State{Pending, Running, Succeeded, Failed, Cancelled}}
+	StepStates = States{"a step", []State{Pending, Running, Succeeded, Failed, Cancelled, Skipped}}
+)
+
+// Filter reads one of the states, in any case. Empty text gives the empty state.
+func (s States) Filter(text string) (State, error) {
+	if state := State(strings.ToLower(text)); state == "" || slices.Contains(s.All, state) {
+		return state, nil
+	}
+	var names []string
+	for _, state := range s.All {
+		names = append(names, string(state))
+	}
+	last := len(names) - 1
+	return "", fmt.Errorf("%s is %s or %s", s.Of, strings.Join(names[:last], ", "), names[last])
+}
 
 // Counters holds amounts by group and name.
 type Counters map[string]map[string]int64

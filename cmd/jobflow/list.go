@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -36,10 +34,11 @@ func list(c *cli.Context) error {
 	if err := wantArguments(c, 0, 0); err != nil {
 		return err
 	}
-	filter := client.Filter{Name: c.String("flow"), User: c.String("user"), State: flow.State(strings.ToLower(c.String("state"))), Limit: c.Int("limit")}
-	if state := filter.State; !slices.Contains([]flow.State{"", flow.Pending, flow.Running, flow.Succeeded, flow.Failed, flow.Cancelled}, state) {
-		return fmt.Errorf("--state %s: a run is pending, running, succeeded, failed or cancelled", state)
+	wanted, err := flow.RunStates.Filter(c.String("state"))
+	if err != nil {
+		return fmt.Errorf("--state %s: %w", c.String("state"), err)
 	}
+	filter := client.Filter{Name: c.String("flow"), User: c.String("user"), State: wanted, Limit: c.Int("limit")}
 	if age, err := timetext.ParseDuration(c.String("since")); err == nil {
 		filter.Since = time.Now().Add(-age)
 	} else if filter.Since, err = parseTime("since", c.String("since")); err != nil {

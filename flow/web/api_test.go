@@ -23,6 +23,11 @@ func TestALoop(t *testing.T) {
 	s.await(run+"/step?path=rank%232", `"kind":"map-reduce"`, `"map_input_records":2`)
 	s.await(run+"/step?path=pages&offset=10&limit=1", `"total":12,"steps":[{"name":"[11]"`)
 	s.await(run+"/step?path=index", `"path":"index/swap","kind":"command","state":"succeeded","needs":["build"]`)
+	s.await(run+"/step?path=pages&state=SUCCEEDED", `"total":12`)
+	s.await(run+"/attempts?path=pages&state=SUCCEEDED", `"total":12`)
+	s.await(run+"/step?path=pages&state=nope", "a step is pending, running, succeeded, failed, cancelled or skipped")
+	s.await(run+"/step?path=index&limit=x", "whole number")
+	s.await(run+"/step?path=rank%239", "has no step")
 	s.await(run+"/timeline?path=pages", `"attempts":12`, `"row":2`)
 	s.await("/metrics", `jobflow_runs{flow="pagerank",state="succeeded"} 1`, `jobflow_ticks_owed{flow="orders",step=""} 0`, `jobflow_last_success_duration_seconds{flow="pagerank"}`)
 	s.await("/healthz", "ok")
@@ -64,6 +69,15 @@ func TestARunIsCancelled(t *testing.T) {
 		{"GET", "/api/runs/..%2Fticks", "", 404, "there is no run"},
 		{"GET", "/api/runs/nope", "", 404, "there is no run"},
 		{"GET", "/api/runs?limit=-1", "", 400, "whole number"},
+		{"GET", "/api/runs?state=nope", "", 400, "state=nope: a run is pending, running, succeeded, failed or cancelled"},
+		{"GET", "/api/runs?state=skipped", "", 400, "a run is pending"},
+		{"GET", "/api/runs?stat=failed", "", 400, "did you mean \\\"state"},
+		{"GET", "/api/runs?state=failed&state=running", "", 400, "give state once"},
+		{"GET", "/api/runs?state=%zz", "", 400, "invalid URL escape"},
+		{"GET", "/api/workers?fleet=a", "", 400, "has no parameter"},
+		{"GET", run + "/attempts?state=pending", "", 400, "an attempt is failed, running, succeeded or cancelled"},
+		{"GET", run + "/attempts?path=nope", "", 404, "has no step"},
+		{"GET", run + "/timeline?path=nope", "", 404, "has no step"},
 		{"POST", "/api/flows/nope/run", "", 404, "has no flow"},
 		{"POST", "/api/flows/pagerank/run", `{"param": {}}`, 400, "unknown field"},
 		{"POST", "/api/flows/pagerank/run", `{"params": {"dampng": "1"}}`, 409, "damping"},

@@ -56,17 +56,26 @@ type attemptList struct {
 	States   map[flow.State]int `json:"states"`
 }
 
-// listAttempts puts first those that people look for: the failed, then the running.
+// attemptStates is in the order of a list: first those that people look for.
+var attemptStates = flow.States{Of: "an attempt", All: []flow.State{flow.Failed, flow.Running, flow.Succeeded, flow.Cancelled}}
+
 func listAttempts(r *http.Request, p *picture) (list attemptList, err error) {
 	list = attemptList{Attempts: []attemptBrief{}, States: map[flow.State]int{}}
 	if list.paging, err = pagingOf(r); err != nil {
 		return list, err
 	}
-	path, wanted := r.URL.Query().Get("path"), flow.State(r.URL.Query().Get("state"))
+	wanted, err := stateOf(r, attemptStates)
+	if err != nil {
+		return list, err
+	}
+	path, err := scopeOf(r, p)
+	if err != nil {
+		return list, err
+	}
 	for _, attempt := range p.attempts(path) {
 		list.States[attempt.State]++
 	}
-	for _, state := range []flow.State{flow.Failed, flow.Running, flow.Succeeded, flow.Cancelled} {
+	for _, state := range attemptStates.All {
 		if list.States[state] == 0 || wanted != "" && state != wanted {
 			continue
 		}

@@ -57,10 +57,13 @@ func (s *site) listRuns(r *http.Request) (list runList, err error) {
 	if list.paging, err = pagingOf(r); err != nil {
 		return list, err
 	}
+	state, err := stateOf(r, flow.RunStates)
+	if err != nil {
+		return list, err
+	}
 	heads, err := s.Catalog.Heads(r.Context())
 	query, flows := r.URL.Query(), map[string]bool{}
-	name, user := query.Get("flow"), query.Get("user")
-	state, text := flow.State(strings.ToLower(query.Get("state"))), strings.ToLower(strings.TrimSpace(query.Get("q")))
+	name, user, text := query.Get("flow"), query.Get("user"), strings.ToLower(strings.TrimSpace(query.Get("q")))
 	for _, head := range heads {
 		if len(flows) < mostFlows && head.Name != "" {
 			flows[head.Name] = true

@@ -117,9 +117,17 @@ type instanceList struct {
 
 func (s *site) describeStep(r *http.Request, p *picture) (detail stepDetail, err error) {
 	path := r.URL.Query().Get("path")
-	definition := definitionOf(p.Definitions(), path)
-	if definition == nil {
-		return detail, refuse(http.StatusNotFound, fmt.Sprintf("run %s has no step %q", p.ID, path))
+	definition, err := p.definitionAt(path)
+	if err != nil {
+		return detail, err
+	}
+	page, err := pagingOf(r)
+	if err != nil {
+		return detail, err
+	}
+	state, err := stateOf(r, flow.StepStates)
+	if err != nil {
+		return detail, err
 	}
 	step := p.stepOrPending(path, definition.Name)
 	detail = stepDetail{stepBrief: briefOfStep(step), Settings: settingsOf(definition), Job: step.JobID, Counters: step.Counters, Values: map[string]string{}}
@@ -139,9 +147,9 @@ func (s *site) describeStep(r *http.Request, p *picture) (detail stepDetail, err
 		detail.Plots = plotRounds(step.Steps)
 		fallthrough
 	case "each":
-		detail.Instances, err = listInstances(r, step)
+		detail.Instances = listInstances(step, state, page)
 	}
-	return detail, err
+	return detail, nil
 }
 
 func abridge(value flow.Value) string {
@@ -162,16 +170,12 @@ func settingsOf(step *flow.Step) [][2]string {
 	return slices.DeleteFunc(settings, func(pair [2]string) bool { return pair[1] == "" })
 }
 
-func listInstances(r *http.Request, parent *history.Step) (list *instanceList, err error) {
-	list = &instanceList{Steps: []stepBrief{}, States: map[flow.State]int{}}
-	if list.paging, err = pagingOf(r); err != nil {
-		return nil, err
-	}
-	state := flow.State(r.URL.Query().Get("state"))
+func listInstances(parent *history.Step, state flow.State, page paging) *instanceList {
+	list := &instanceList{paging: page, Steps: []stepBrief{}, States: map[flow.State]int{}}
 	for _, step := range parent.Steps {
 		if list.States[step.State]++; (state == "" || step.State == state) && list.next() {
 			list.Steps = append(list.Steps, briefOfStep(step))
 		}
 	}
-	return list, nil
+	return list
 }

@@ -44,8 +44,11 @@ type bar struct {
 }
 
 func drawTimeline(r *http.Request, p *picture) (timeline, error) {
-	path, now := r.URL.Query().Get("path"), time.Now()
-	t := timeline{Lanes: []*lane{}}
+	path, err := scopeOf(r, p)
+	if err != nil {
+		return timeline{}, err
+	}
+	t, now := timeline{Lanes: []*lane{}}, time.Now()
 	var last time.Time
 	for _, a := range p.attempts(path) {
 		if a.Started.IsZero() {

@@ -16,7 +16,7 @@ const columns = [
 ];
 
 export async function runsView({ query }) {
-  const list = await get("runs", query);
+  const list = await get("runs", { flow: query.flow, state: query.state, user: query.user, q: query.q, offset: query.offset, limit: query.limit });
   const filter = (key) => (event) => location.replace(here({ [key]: event.target.value, offset: 0 }));
   const filtered = query.q || query.flow || query.state || query.user;
   return {

@@ -27,7 +27,7 @@ func fleetsOf(submission *history.Submission) (names []string) {
 		}
 	}
 	for _, step := range submission.Flow.Steps {
-		if len(submission.Only) == 0 || slices.Contains(submission.Only, step.Name) {
+		if submission.Selects(step.Name) {
 			visit(step, "")
 		}
 	}

@@ -7,6 +7,7 @@ package history
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/jobflow/jobflow/flow"
@@ -77,6 +78,11 @@ type Tick struct {
 	// Due names those whose steps all run, each by its step. The flow's own has an empty name.
 	Due      []string `json:"due,omitempty"`
 	Backfill bool     `json:"backfill,omitempty"`
+}
+
+// Selects reports whether the run was asked for a top-level step.
+func (s *Submission) Selects(name string) bool {
+	return len(s.Only) == 0 || slices.Contains(s.Only, name)
 }
 
 // InPlace reports whether a step, with the fleet that it inherits, runs in the flow's folder.

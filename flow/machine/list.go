@@ -148,8 +148,7 @@ func (l *list) start(i int) {
 // selected reports whether a step is among those that the run was asked for. Added steps always are.
 func (l *list) selected(step *flow.Step) bool {
 	submission := &l.m.run.Submission
-	return l.node.parent != nil || len(submission.Only) == 0 || slices.Contains(submission.Only, step.Name) ||
-		l.positions[step.Name] >= len(submission.Flow.Steps)
+	return l.node.parent != nil || submission.Selects(step.Name) || l.positions[step.Name] >= len(submission.Flow.Steps)
 }
 
 // leftOut is the outcome of a step that was not asked for. Others may still read the output that it names.

@@ -55,18 +55,18 @@ func (p *Preparer) Foresee(ctx context.Context, items int) []Foreseen {
 
 func (s *foresight) list(ctx context.Context, steps []flow.Step, outer Foreseen, scope expr.Scope) {
 	edges := flow.Graph(steps)
+	runs := func(i int) bool { return outer.Path != "" || s.p.submission.Selects(steps[i].Name) }
 	disturbed := map[int]bool{}
 	var isDisturbed func(i int) bool
 	isDisturbed = func(i int) bool {
 		if _, done := disturbed[i]; !done {
-			disturbed[i] = slices.ContainsFunc(edges[i].Needs, func(need int) bool { return disturbs(&steps[need]) || isDisturbed(need) })
+			disturbed[i] = slices.ContainsFunc(edges[i].Needs, func(need int) bool { return runs(need) && disturbs(&steps[need]) || isDisturbed(need) })
 		}
 		return disturbed[i]
 	}
-	only := s.p.submission.Only
 	for i := range steps {
 		step := &steps[i]
-		if outer.Path == "" && len(only) > 0 && !slices.Contains(only, step.Name) {
+		if !runs(i) {
 			continue
 		}
 		f := outer

@@ -81,7 +81,7 @@ func (p *Preparer) Refusals(ctx context.Context, foreseen []Foreseen) []*Refusal
 			refusals = append(refusals, &Refusal{Path: foreseen[i].Path, Err: err})
 		}
 	}
-	return refusals
+	return append(refusals, p.stranded(ctx, foreseen, outputs)...)
 }
 
 // overlaps checks each output against the root, the inputs so far and the outputs before it.

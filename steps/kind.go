@@ -100,6 +100,8 @@ type Attempt struct {
 	// Progress notes the fraction of the input read; Status notes a status line. Both are cheap.
 	Progress func(done float64)
 	Status   func(text string)
+	// Settling, if set, is told that the attempt now only waits for the store, and needs no slot.
+	Settling func()
 }
 
 // OutputDir is a command's $JOBFLOW_OUTPUT. It lies beside Temp, which most commands

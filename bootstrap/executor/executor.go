@@ -47,6 +47,9 @@ type Executor struct {
 
 // Live is what is known of an attempt while it runs. It is safe for concurrent use.
 type Live struct {
+	// Settling, if set before the attempt runs, is told when its slot can go to another.
+	Settling func()
+
 	mu       sync.Mutex
 	progress task.Progress
 }
@@ -78,6 +81,7 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 		attempt := e.NewAttempt(job, id, work)
 		attempt.Progress = func(done float64) { live.update(func(p *task.Progress) { p.Done = done }) }
 		attempt.Status = func(text string) { live.update(func(p *task.Progress) { p.Status = mask.Apply(text) }) }
+		attempt.Settling = live.Settling
 		if job.Step.MapReduce == nil {
 			attempt.Stdout, attempt.Stderr = log.Stream(e.Stdout), log.Stream(e.Stderr)
 		} else {

@@ -41,6 +41,7 @@ type claim struct {
 func (w *worker) start(working context.Context, assignment task.Assignment, receipt string) {
 	ctx, stop := context.WithCancel(working)
 	a := &attempt{Assignment: assignment, live: executor.NewLive(assignment.Attempt), stop: stop, seat: w.slots.reserve(), receipt: receipt}
+	a.live.Settling = func() { w.slots.settle(a.seat) }
 	done := w.beBusy()
 	s := w.enter(working, a)
 	w.work.Go(func() {

@@ -42,6 +42,8 @@ const (
 	running
 	// lent is the state of an attempt that waits for steps it has added, and holds no slot.
 	lent
+	// settling is the state of an attempt that only waits for the store, and holds no slot either.
+	settling
 )
 
 // seat is one attempt's place, from the arrival of its message to its end.
@@ -72,7 +74,7 @@ func (s *slots) inUse() int {
 func (s *slots) room() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room, lead := s.total-len(s.seats)+s.count(lent), leadTrips*s.roundTrip
+	room, lead := s.total-len(s.seats)+s.count(lent)+s.count(settling), leadTrips*s.roundTrip
 	for _, seat := range s.seats {
 		// An attempt that is overdue may take any time yet.
 		if seat.state == running && !seat.due.IsZero() && time.Until(seat.due).Abs() <= lead {
@@ -117,6 +119,15 @@ func (s *slots) lend(seat *seat, lend bool) {
 			seat.state = lent
 		} else if !lend && seat.state == lent {
 			seat.state = running
+		}
+	})
+}
+
+// settle gives a running attempt's slot to others, unless the store is too slow to keep up.
+func (s *slots) settle(seat *seat) {
+	s.update(func() {
+		if seat.state == running && s.count(settling) < s.total {
+			seat.state = settling
 		}
 	})
 }

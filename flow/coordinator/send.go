@@ -37,6 +37,7 @@ func (c *coordinator) send(dispatches []machine.Dispatch) {
 func (c *coordinator) runNearby(active *activeJob, id task.Attempt, work task.Work) {
 	ctx, stop := context.WithCancel(c.ctx)
 	live, ready := executor.NewLive(id), active.Ready
+	live.Settling = func() { c.post(machine.Settling{Attempt: id}) }
 	c.nearby[id] = &nearbyAttempt{live: live, stop: stop}
 	var planned <-chan struct{}
 	if ready.Job.OnCluster {

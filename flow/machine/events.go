@@ -51,6 +51,9 @@ type Listed struct {
 // Reported carries a worker's report, which may be late or a repeat.
 type Reported struct{ task.Report }
 
+// Settling says that an attempt on this machine only waits for its output to be stored.
+type Settling struct{ Attempt task.Attempt }
+
 // Intended asks for a commit's roll-forward record to be stored.
 type Intended struct {
 	Path   string

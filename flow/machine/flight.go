@@ -80,6 +80,13 @@ func (f *flight) yield(yielded bool) {
 	}
 }
 
+// apply frees the attempt's slot, unless a slow store has left as many attempts without one as there are slots.
+func (ev Settling) apply(m *Machine) {
+	if f := m.byAttempt[ev.Attempt]; f != nil && f.lane.flying-f.lane.used < m.settings.Slots {
+		f.yield(true)
+	}
+}
+
 // land forgets a flight.
 func (m *Machine) land(f *flight) {
 	m.flights = slices.DeleteFunc(m.flights, func(other *flight) bool { return other == f })

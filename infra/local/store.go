@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/jobflow/jobflow/infra"
 )
 
@@ -121,7 +123,26 @@ func (store) DeleteFolder(_ context.Context, folder string) error {
 	if isMissing(err) || err == nil && !info.IsDir() {
 		return nil
 	}
+	unlinkLargeFiles(folder)
 	return os.RemoveAll(folder)
+}
+
+// unlinkLargeFiles spreads over the cores the freeing of their pages, which is most of a removal.
+// Whatever it cannot remove is left for os.RemoveAll to report.
+func unlinkLargeFiles(folder string) {
+	const large, atOnce = 1 << 20, 8
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && info.Size() >= large {
+			group.Go(func() error { return syscall.Unlink(path) })
+		}
+		return nil
+	})
+	_ = group.Wait()
 }
 
 func noUploads(path string) error {

@@ -1,6 +1,7 @@
 package mapreduce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -100,16 +101,21 @@ func (e *execution) foldGroups(records *cursor, f fold.Fold, result func(key, va
 func (e *execution) storeRun(ctx context.Context, stream *shuffle.Stream, streamErr func() error) error {
 	name := fmt.Sprintf("%s-%06d-%s", e.ID.Kind, e.ID.Index, e.Token)
 	run := shuffle.NewWriter(ctx, e.store, e.Job.Scratch, name, e.Work.Layout)
-	defer run.Discard()
-	err := e.addSorted(run, stream, streamErr)
-	if readErr := streamErr(); readErr != nil {
-		return readErr
+	explain := func(err error) error {
+		if err != nil {
+			return fmt.Errorf("store sorted output: %w", err)
+		}
+		return nil
 	}
-	if err == nil {
+	err := explain(e.addSorted(run, stream, streamErr))
+	if err = cmp.Or(streamErr(), err); err != nil {
+		run.Discard()
+		return err
+	}
+	e.lastWrite = func() (err error) {
+		defer run.Discard()
 		e.output.Shuffle, err = run.Finish()
-	}
-	if err != nil {
-		return fmt.Errorf("store sorted output: %w", err)
+		return explain(err)
 	}
 	return nil
 }

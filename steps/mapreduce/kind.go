@@ -47,6 +47,8 @@ type execution struct {
 	// batch gathers a command's input. Commands run one after another.
 	batch  []byte
 	output task.Output
+	// lastWrite, if set, finishes storing the output. It uses neither memory nor batch.
+	lastWrite func() error
 }
 
 // reduction is a reducer or a combiner: a command, a fold, or else the identity.
@@ -75,10 +77,27 @@ func (k *kind) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, er
 	if err != nil {
 		return task.Output{}, task.FailureOf(err, task.Fatal)
 	}
-	if work := &attempt.Work; work.Reducers > 0 && len(work.Windows) == 0 {
-		buffer, err := k.memory.Get(bufferSize(attempt.Memory))
+	if err = k.compute(ctx, e); err == nil {
+		err = e.settle()
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return task.Output{}, err
+	}
+	if attempt.Job.Step.MapReduce.Cache {
+		e.output.Stamp = rand.Uint64()
+	}
+	return e.output, e.checkCounters()
+}
+
+// compute does the work that needs a slot and its memory.
+func (k *kind) compute(ctx context.Context, e *execution) error {
+	if work := &e.Work; work.Reducers > 0 && len(work.Windows) == 0 {
+		buffer, err := k.memory.Get(bufferSize(e.Memory))
 		if err != nil {
-			return task.Output{}, err
+			return err
 		}
 		defer k.memory.Put(buffer)
 		e.memory = buffer
@@ -91,16 +110,18 @@ func (k *kind) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, er
 			k.batches.Put(batch)
 		}
 	}()
-	if err := e.run(ctx); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		return task.Output{}, err
+	return e.run(ctx)
+}
+
+// settle waits for the task's output to be stored, while the next task has its slot.
+func (e *execution) settle() error {
+	if e.lastWrite == nil {
+		return nil
 	}
-	if attempt.Job.Step.MapReduce.Cache {
-		e.output.Stamp = rand.Uint64()
+	if e.Settling != nil {
+		e.Settling()
 	}
-	return e.output, e.checkCounters()
+	return e.lastWrite()
 }
 
 // bufferSize leaves a part of the budget for pipes, blocks and the store's own buffers.

@@ -25,45 +25,52 @@ func (e *execution) runMerge(ctx context.Context) error {
 	return e.storeRun(ctx, merged.Stream, merged.Err)
 }
 
-func (e *execution) runReduce(ctx context.Context) error {
+func (e *execution) runReduce(ctx context.Context) (err error) {
 	merged := e.fetch(ctx)
 	defer merged.Close()
 	// Repeated records take little room, so even a small input may be many lines.
-	return e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, bulkSize)
+	e.lastWrite, err = e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, bulkSize)
+	return err
 }
 
 // reduceHere runs every reducer of a job on its only map task's output.
 func (e *execution) reduceHere(ctx context.Context, stream *shuffle.Stream) error {
 	records := newCursor(stream, stream.Err)
 	for partition := range e.Work.Reducers {
-		if err := e.reduce(ctx, records, partition, split.Content(e.Work.Splits[0])); err != nil {
+		finish, err := e.reduce(ctx, records, partition, split.Content(e.Work.Splits[0]))
+		if err == nil {
+			err = finish()
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// reduce writes the part of one partition, whose input is about size bytes.
-func (e *execution) reduce(ctx context.Context, records *cursor, partition int, size int64) error {
+// reduce writes the part of one partition, whose input is about size bytes. The caller must finish it.
+func (e *execution) reduce(ctx context.Context, records *cursor, partition int, size int64) (finish func() error, err error) {
 	records.partition, records.groups = partition, 0
 	out := e.keep(ctx, e.newPart(ctx, partition), 0)
-	err := records.err()
+	err = records.err()
 	// As in Hadoop, an empty partition gives an empty part, whatever the reducer would print.
 	if records.inPartition() {
 		err = e.applyReducer(ctx, records, size, out)
 	}
 	if err != nil {
 		out.discard()
-		return err
+		return nil, err
 	}
 	e.count(reduceInputGroups, records.groups)
 	e.count(reduceOutputRecords, out.records)
 	var counters flow.Counters
 	counters.Merge(e.Work.Counters)
 	counters.Merge(e.output.Counters)
-	parts, err := out.finish(counters)
-	e.output.Parts = append(e.output.Parts, parts...)
-	return err
+	return func() error {
+		parts, err := out.finish(counters)
+		e.output.Parts = append(e.output.Parts, parts...)
+		return err
+	}, nil
 }
 
 func (e *execution) applyReducer(ctx context.Context, records *cursor, size int64, out *part) error {

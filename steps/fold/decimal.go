@@ -80,9 +80,10 @@ func parseDecimal(text []byte) (decimal, bool) {
 
 // add adds other so many times.
 func (d *decimal) add(other decimal, times int64) {
-	scale := max(d.scale, other.scale)
-	d.rescale(scale)
-	other.rescale(scale)
+	if d.scale != other.scale {
+		d.rescale(other.scale)
+		other.rescale(d.scale)
+	}
 	if product, fits := multiply(other.small, times); fits && other.large == nil {
 		if sum := d.small + product; (sum < d.small) == (product < 0) {
 			d.small = sum

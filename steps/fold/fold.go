@@ -33,6 +33,9 @@ func Named(name string) Fold {
 	return None
 }
 
+// AnyOrder reports whether equal values need not come together.
+func (f Fold) AnyOrder() bool { return f == Sum || f == Count }
+
 // Amount returns what a mapper's record adds to its key, as amount / 10^scale. If it
 // is not ok, the record is no small term of a sum, and goes to a Group as it is.
 func (f Fold) Amount(key, value []byte) (amount int64, scale int, ok bool) {
@@ -78,7 +81,7 @@ func (g *Group) Begin(key []byte) error {
 	return nil
 }
 
-// Add takes a value that occurs count times. Equal values must come together.
+// Add takes a value that occurs count times. Equal values must come together, unless the fold takes AnyOrder.
 func (g *Group) Add(value []byte, count int64) error {
 	switch g.function {
 	case exactSum, longSum, doubleSum:

@@ -15,7 +15,9 @@ func (e *execution) fetch(ctx context.Context) *shuffle.Fetcher {
 		e.output.Read += segment.Length
 	}
 	progress := func(read int64) { e.progress(read, e.output.Read) }
-	return shuffle.Fetch(ctx, e.store, e.Job.Scratch, e.Work.Segments, e.memory, progress)
+	merged := shuffle.Fetch(ctx, e.store, e.Job.Scratch, e.Work.Segments, e.memory, progress)
+	merged.AnyValueOrder = e.reducer.fold.AnyOrder()
+	return merged
 }
 
 // runMerge makes one run of several, so that later tasks have fewer to read.

@@ -117,6 +117,14 @@ func commonPrefix(a, b []byte) int {
 	// Reading past the length is cheaper than a loop over the last bytes.
 	a, b = a[:cap(a)], b[:cap(b)]
 	n := 0
+	if len(a) >= 16 && len(b) >= 16 {
+		// Most keys part within two words, and where cannot be predicted.
+		first := bits.TrailingZeros64(binary.LittleEndian.Uint64(a) ^ binary.LittleEndian.Uint64(b))
+		second := bits.TrailingZeros64(binary.LittleEndian.Uint64(a[8:]) ^ binary.LittleEndian.Uint64(b[8:]))
+		if n = (first + second&-(first>>6)) / 8; n < 16 {
+			return min(n, limit)
+		}
+	}
 	for ; n < limit && n+8 <= len(a) && n+8 <= len(b); n += 8 {
 		if differences := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differences != 0 {
 			return min(limit, n+bits.TrailingZeros64(differences)/8)

@@ -40,9 +40,13 @@ func rankOf(key []byte, shared int) uint64 {
 type Stream struct {
 	// Record is the current record. It is valid until the next call to Next.
 	*Record
+	// AnyValueOrder lets the records of one key come in any order, which is quicker to merge.
+	AnyValueOrder bool
 	cursors []cursor
 	// tree is a tournament: tree[0] is the winner, and each other node the loser of its match.
 	tree []contender
+	// lowestDuel is the lowest rank at which a tie must be looked into.
+	lowestDuel uint64
 	// sorted is set if it is the only source, whose records can then be copied undecoded.
 	sorted *sortedBuffer
 	// explain turns the error of the source at a position into the stream's.
@@ -82,9 +86,12 @@ func (s *Stream) Next() bool {
 	}
 	tree, winner := s.tree, s.tree[0].cursor
 	rank := s.advance(winner)
+	if rank == sameKey && s.AnyValueOrder {
+		return s.crown(contender{rank, winner})
+	}
 	for node := (winner + len(tree)) >> 1; node > 0; node >>= 1 {
 		rival := tree[node]
-		if rival.rank == rank {
+		if rival.rank == rank && rank >= s.lowestDuel {
 			winner, tree[node] = s.duel(rank, winner, rival.cursor)
 			continue
 		}
@@ -112,6 +119,9 @@ func (s *Stream) Err() error { return errors.Join(s.errs...) }
 func (s *Stream) start() bool {
 	if len(s.cursors) == 0 {
 		return false
+	}
+	if s.AnyValueOrder {
+		s.lowestDuel = sameKey + 1
 	}
 	s.tree = make([]contender, len(s.cursors))
 	return s.crown(s.play(1))
@@ -154,7 +164,7 @@ func (s *Stream) duel(rank uint64, i, j int) (winner int, loser contender) {
 			return i, contender{rankOf(b.Key, shared), j}
 		}
 	}
-	if bytes.Compare(b.Value, a.Value) < 0 {
+	if !s.AnyValueOrder && bytes.Compare(b.Value, a.Value) < 0 {
 		i, j = j, i
 	}
 	return i, contender{sameKey, j}

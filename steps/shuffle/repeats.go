@@ -48,8 +48,7 @@ type Repeats struct {
 	// starts holds where each line of the group starts, and where the last one ends.
 	starts [groupSize + 12]int
 	// group holds the same lines, each with its place for a count.
-	group  [groupSize]repeat
-	missed [groupSize]uint8
+	group [groupSize]repeat
 }
 
 // NewRepeats works in memory. What it gives to pass stays unchanged until it has called settle.
@@ -98,7 +97,9 @@ func (r *Repeats) addGroups(lines []byte) (rest []byte, err error) {
 			break
 		}
 		r.placeGroup(lines, n)
-		err = r.passMissed(lines, r.countGroup(n))
+		for first := 0; first < n && err == nil; first += 64 {
+			err = r.passMissed(lines, first, r.countGroup(r.group[first:min(first+64, n)]))
+		}
 		lines = lines[r.starts[n]:]
 	}
 	return lines, err
@@ -145,25 +146,23 @@ func (r *Repeats) placeGroup(lines []byte, n int) {
 	}
 }
 
-// countGroup counts the lines that are in their places, and lists the others.
-func (r *Repeats) countGroup(n int) []uint8 {
-	table, missed := r.table, 0
-	for i := range r.group[:n] {
-		line := &r.group[i]
+// countGroup counts those of up to 64 lines that are in their places, and returns a bit for each other one.
+func (r *Repeats) countGroup(group []repeat) (missed uint64) {
+	table := r.table
+	for i := range group {
+		line := &group[i]
 		seen := &table[line.count]
-		hit := 0
-		if (seen.words[0]^line.words[0])|(seen.words[1]^line.words[1])|(seen.words[2]^line.words[2])|uint64(seen.size^line.size) == 0 {
-			hit = 1
-		}
-		seen.count += uint32(hit)
-		r.missed[uint8(missed)] = uint8(i)
-		missed += 1 - hit
+		differences := (seen.words[0] ^ line.words[0]) | (seen.words[1] ^ line.words[1]) | (seen.words[2] ^ line.words[2]) | uint64(seen.size^line.size)
+		miss := (differences | -differences) >> 63
+		seen.count += 1 - uint32(miss)
+		missed |= miss << (i & 63)
 	}
-	return r.missed[:missed]
+	return missed
 }
 
-func (r *Repeats) passMissed(lines []byte, missed []uint8) error {
-	for _, i := range missed {
+func (r *Repeats) passMissed(lines []byte, first int, missed uint64) error {
+	for ; missed != 0; missed &= missed - 1 {
+		i := first + bits.TrailingZeros64(missed)
 		if line := &r.group[i]; line.size <= shortLine+1 {
 			seen := &r.table[line.count]
 			if seen.words == line.words && seen.size == line.size {
@@ -175,7 +174,7 @@ func (r *Repeats) passMissed(lines []byte, missed []uint8) error {
 			}
 			*seen = repeat{words: line.words, size: line.size}
 		}
-		if err := r.pass(lines[r.starts[i]:r.starts[int(i)+1]-1], 1); err != nil {
+		if err := r.pass(lines[r.starts[i]:r.starts[i+1]-1], 1); err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,7 @@ type Stream struct {
 	*Record
 	// AnyValueOrder lets the records of one key come in any order, which is quicker to merge.
 	AnyValueOrder bool
-	cursors []cursor
+	cursors       []cursor
 	// tree is a tournament: tree[0] is the winner, and each other node the loser of its match.
 	tree []contender
 	// lowestDuel is the lowest rank at which a tie must be looked into.

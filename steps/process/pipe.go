@@ -20,8 +20,8 @@ const (
 	bulkPipeSize = 1 << 20
 	// A large pipe that moved less than a trickle since its last wait is left to fill, or empty, for
 	// gatherMillis. Waking for each 4 KiB that awk moves doubles the time spent in the kernel.
-	trickle      = 64 << 10
-	gatherMillis = 2
+	trickle      = 24 << 10
+	gatherMillis = 1
 	// pollMillis bounds how long a bulk pipe takes to notice that it is abandoned.
 	pollMillis = 100
 	// Go takes the processor from a goroutine that has gone 10 ms without yielding, and each

@@ -8,6 +8,13 @@ import (
 	"syscall"
 )
 
+// OpenFile is what the body of a local object offers besides reading.
+type OpenFile interface {
+	syscall.Conn
+	// Verify returns ErrChanged if the file has been written to since it was opened.
+	Verify() error
+}
+
 // DiskError explains a failure to write at a local path, with the fix for the usual causes.
 func DiskError(path string, err error) error {
 	errno, ok := errors.AsType[syscall.Errno](err)

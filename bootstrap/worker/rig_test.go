@@ -140,6 +140,7 @@ func napping(step string, tasks int, times string) string {
 }
 
 // naps is a kind of step whose tasks only take time, and the record of those that have.
+// A time of 3s+1s is three seconds of work, then one of waiting for the store.
 type naps struct {
 	mu    sync.Mutex
 	taken []nap
@@ -169,14 +170,24 @@ func (n *naps) Restore(job *steps.Job, _ []byte) (steps.Plan, error) {
 
 func (n *naps) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
 	times, from := strings.Fields(attempt.Job.Step.Env["TIMES"]), time.Now()
-	length, err := time.ParseDuration(times[attempt.ID.Index%len(times)])
-	if err == nil {
-		err = infra.Sleep(ctx, length)
-	}
+	working, storing, settles := strings.Cut(times[attempt.ID.Index%len(times)], "+")
+	err := sleepFor(ctx, working)
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.taken = append(n.taken, nap{attempt.Job.Step.Name, from, time.Now()})
+	n.mu.Unlock()
+	if err == nil && settles {
+		attempt.Settling()
+		err = sleepFor(ctx, storing)
+	}
 	return task.Output{}, err
+}
+
+func sleepFor(ctx context.Context, text string) error {
+	length, err := time.ParseDuration(text)
+	if err != nil {
+		return err
+	}
+	return infra.Sleep(ctx, length)
 }
 
 // of returns a step's naps, in the order in which they began.

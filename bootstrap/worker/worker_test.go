@@ -156,6 +156,17 @@ func TestItemsKeepSlotsBusy(t *testing.T) {
 	})
 }
 
+func TestTheNextTaskRunsWhileOutputIsStored(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(1, 2)
+		r.start(napping("work", 100, "3s+1s"))()
+		naps := r.naps.of("work")
+		if used := r.naps.slotsUsed("work", naps[10].from, naps[90].from); used < 1.8 || used > 2 {
+			r.Errorf("%.2f of 2 slots were at work", used)
+		}
+	})
+}
+
 func TestATaskFetchedEarlyDoesNotWaitBehindAStraggler(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(2, 1)

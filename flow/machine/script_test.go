@@ -34,6 +34,7 @@ const workerLease = 2 * time.Second
 //	ok ATTEMPT... [value=V] [count=N]     report a success, with a value and a counter
 //	program|fatal|lost|handed-back|declined|nothing ATTEMPT... [on=WORKER] [missing=MAP]
 //	beat|claimed ATTEMPT...               report attempts as running, or as another's
+//	settling ATTEMPT                      say that an attempt only waits for the store
 //	wait TIME [ATTEMPT...]                let time pass, while those attempts are reported
 //	pause TIME                            let time pass with the coordinator frozen
 //	down TIME                             let time pass with no coordinator
@@ -141,6 +142,8 @@ func (s *script) do(c command) {
 		s.beat(c.words)
 	case "claimed":
 		s.handle(machine.Reported{Report: task.Report{Lease: workerLease, Claimed: []task.Attempt{s.attempt(c.words[0])}}})
+	case "settling":
+		s.handle(machine.Settling{Attempt: s.attempt(c.words[0])})
 	case "wait", "pause", "down":
 		s.wait(c)
 	case "hold":

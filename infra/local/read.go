@@ -56,16 +56,28 @@ func (r *reader) Read(p []byte) (int, error) {
 	}
 	n, readErr := r.file.ReadAt(p[:min(int64(len(p)), r.left)], r.offset)
 	// Checking after every read also covers callers that stop before the end.
-	now, err := r.file.Stat()
-	if err != nil {
+	if err := r.Verify(); err != nil {
 		return 0, err
-	}
-	if readErr == io.EOF || now.Size() != r.opened.Size() || !now.ModTime().Equal(r.opened.ModTime()) {
-		return 0, fmt.Errorf("%s: %w", r.file.Name(), infra.ErrChanged)
+	} else if readErr == io.EOF {
+		return 0, r.changed()
 	}
 	r.offset += int64(n)
 	r.left -= int64(n)
 	return n, readErr
 }
+
+func (r *reader) changed() error { return fmt.Errorf("%s: %w", r.file.Name(), infra.ErrChanged) }
+
+// Verify implements infra.OpenFile.
+func (r *reader) Verify() error {
+	now, err := r.file.Stat()
+	if err == nil && (now.Size() != r.opened.Size() || !now.ModTime().Equal(r.opened.ModTime())) {
+		return r.changed()
+	}
+	return err
+}
+
+// SyscallConn implements infra.OpenFile.
+func (r *reader) SyscallConn() (syscall.RawConn, error) { return r.file.SyscallConn() }
 
 func (r *reader) Close() error { return r.file.Close() }

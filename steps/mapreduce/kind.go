@@ -105,8 +105,8 @@ func (k *kind) compute(ctx context.Context, e *execution) error {
 	batch := k.batches.Get().(*[]byte)
 	e.batch = *batch
 	defer func() {
-		// One that grew for a long line is not worth keeping.
-		if *batch = e.batch; cap(e.batch) <= 4*batchSize {
+		// One that grew for a very long line is not worth keeping.
+		if *batch = e.batch; cap(e.batch) <= 16*batchSize {
 			k.batches.Put(batch)
 		}
 	}()

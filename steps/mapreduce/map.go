@@ -142,9 +142,11 @@ func (e *execution) mapSplit(ctx context.Context, input *split.Input, position i
 		})
 		return err
 	}
-	err := e.filter(ctx, e.mapper(input.Split, e.Work.First+position), feed, to)
+	spec := e.mapper(input.Split, e.Work.First+position)
+	spec.Origin = input.Origin
+	err := e.filter(ctx, spec, feed, to)
 	e.count(mapInputRecords, records)
-	return err
+	return cmp.Or(input.Verify(), err)
 }
 
 func mapperOf(step *flow.Step, s task.Split) flow.Command {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -133,13 +134,27 @@ func (p *pipe) ended() bool {
 	}
 }
 
-func (p *pipe) Write(data []byte) (int, error) {
+// writeFrom writes data, which a file holds at offset too.
+func (p *pipe) writeFrom(file syscall.Conn, offset int64, data []byte) (n int, err error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(from uintptr) {
+		n, err = p.write(data, func(to int, rest []byte) (int, error) {
+			return lend(to, rest, int(from), offset+int64(len(data)-len(rest)))
+		})
+	})
+	return n, cmp.Or(controlErr, err)
+}
+
+func (p *pipe) write(data []byte, call func(int, []byte) (int, error)) (int, error) {
 	written := 0
 	for written < len(data) {
 		if p.abandoned.Load() {
 			return written, ErrInputClosed
 		}
-		n, err := p.move(p.raw.Write, unix.Write, data[written:])
+		n, err := p.move(p.raw.Write, call, data[written:])
 		written += n
 		if errors.Is(err, unix.EPIPE) {
 			return written, ErrInputClosed

@@ -20,3 +20,6 @@ func openPipe() (read, write int, err error) {
 	unix.CloseOnExec(ends[1])
 	return ends[0], ends[1], nil
 }
+
+// lend can only copy: macOS has no splice.
+func lend(pipe int, data []byte, _ int, _ int64) (int, error) { return unix.Write(pipe, data) }

@@ -45,6 +45,10 @@ type Spec struct {
 	// Bulk tunes the pipes for megabytes of data, at some cost in latency.
 	Bulk bool
 
+	// Origin, if set, returns a local file and the offset at which it holds the bytes of the
+	// current Write, or nil. The command is then lent the file's pages, which spares a copy.
+	Origin func() (file syscall.Conn, offset int64)
+
 	// Log takes standard error, in whole lines, less the reporter lines. It may be nil.
 	Log io.Writer
 	// LogStdout joins standard output to standard error, as 2>&1 does.
@@ -126,7 +130,14 @@ func (p *Process) launch() (release func(), err error) {
 
 // Write feeds standard input, blocking until all of data is taken. It returns
 // ErrInputClosed once the command reads no more; Wait tells whether that is a failure.
-func (p *Process) Write(data []byte) (int, error) { return p.streams.stdin.Write(data) }
+func (p *Process) Write(data []byte) (int, error) {
+	if p.spec.Origin != nil && p.spec.Bulk {
+		if file, offset := p.spec.Origin(); file != nil {
+			return p.streams.stdin.writeFrom(file, offset, data)
+		}
+	}
+	return p.streams.stdin.write(data, unix.Write)
+}
 
 // CloseInput ends standard input.
 func (p *Process) CloseInput() { p.streams.stdin.close() }

@@ -17,12 +17,14 @@ const MaxLength = 128 << 20
 var ErrTooLong = fmt.Errorf("a line is longer than %d MiB, the limit", MaxLength>>20)
 
 const (
-	bufferSize    = 256 << 10
+	bufferSize = 256 << 10
+	// keptSize is the largest buffer that is kept for the next reader, which may have long lines too.
+	keptSize      = 16 * bufferSize
 	searchStep    = 512
 	byteOrderMark = "\xef\xbb\xbf"
 )
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+var buffers = sync.Pool{New: func() any { return new(make([]byte, bufferSize)) }}
 
 // Span is the part of a file whose records are read. Spans that tile a file
 // share out its records exactly, wherever they are cut.
@@ -54,7 +56,7 @@ func (s Span) From() int64 {
 type Reader struct {
 	source    io.Reader
 	delimiter []byte
-	pooled    *[bufferSize]byte
+	pooled    *[]byte
 	// buffer[next:filled] is unread, and starts at offset in the file.
 	buffer       []byte
 	next, filled int
@@ -66,13 +68,15 @@ type Reader struct {
 	// delimited says that a delimiter came just before the unread bytes.
 	delimited bool
 	drained   bool
+	// verbatim counts the bytes before offset that Lines has just returned as they were.
+	verbatim int
 }
 
 // NewReader reads a span from source, which starts at span.From().
 func NewReader(source io.Reader, span Span) *Reader {
-	pooled := buffers.Get().(*[bufferSize]byte)
+	pooled := buffers.Get().(*[]byte)
 	return &Reader{
-		source: source, delimiter: []byte(span.Delimiter), pooled: pooled, buffer: pooled[:],
+		source: source, delimiter: []byte(span.Delimiter), pooled: pooled, buffer: *pooled,
 		offset: span.From(), start: span.Offset, end: span.Offset + span.Length,
 		skipping: span.Offset > 0 && !span.Aligned, dropMark: span.Offset == 0,
 	}
@@ -87,6 +91,9 @@ func NewOutputReader(source io.Reader) *Reader {
 
 // Release gives up the reader's buffer, and with it all that the reader returned.
 func (r *Reader) Release() {
+	if len(r.buffer) <= keptSize {
+		*r.pooled = r.buffer
+	}
 	buffers.Put(r.pooled)
 	r.pooled, r.buffer = nil, nil
 }
@@ -122,6 +129,7 @@ func (r *Reader) Record() (record []byte, offset int64, err error) {
 // Lines returns one or more records, each followed by one LF. It is the fast way
 // to read. After the last one the error is io.EOF.
 func (r *Reader) Lines() ([]byte, error) {
+	r.verbatim = 0
 	if len(r.delimiter) == 0 && !r.skipping && !r.dropMark && !r.done {
 		lines := r.wholeLines()
 		if lines == nil && !r.drained {
@@ -134,12 +142,20 @@ func (r *Reader) Lines() ([]byte, error) {
 			return lines, nil
 		}
 	}
-	record, _, err := r.Record()
+	record, offset, err := r.Record()
 	if err != nil {
 		return nil, err
 	}
+	if n := len(record); r.offset-offset == int64(n+1) && record[:n+1][n] == '\n' {
+		r.verbatim = n + 1
+	}
 	// The LF lands on the consumed terminator, or on the byte that fill keeps free.
 	return append(record, '\n'), nil
+}
+
+// Verbatim reports whether the file holds exactly what Lines last returned, and where.
+func (r *Reader) Verbatim() (offset int64, ok bool) {
+	return r.offset - int64(r.verbatim), r.verbatim > 0
 }
 
 // wholeLines consumes the buffered lines that end inside the span.
@@ -155,7 +171,12 @@ func (r *Reader) wholeLines() []byte {
 		return nil
 	}
 	r.consume(last + 1)
-	return withLineFeeds(window[:last+1])
+	lines := window[:last+1]
+	if at := bytes.IndexByte(lines, '\r'); at >= 0 {
+		return withLineFeeds(lines[:at], lines[at:])
+	}
+	r.verbatim = len(lines)
+	return lines
 }
 
 // lastIndex is bytes.LastIndexByte, which alone would cross a long line one byte at a time.
@@ -169,18 +190,14 @@ func lastIndex(data []byte, b byte) int {
 	return -1
 }
 
-// withLineFeeds turns each CR and CRLF into LF, in place.
-func withLineFeeds(lines []byte) []byte {
-	at := bytes.IndexByte(lines, '\r')
-	if at < 0 {
-		return lines
-	}
-	out, rest := lines[:at], lines[at:]
+// withLineFeeds appends rest, which starts with a CR, with each CR and CRLF as an LF. It works in place.
+func withLineFeeds(out, rest []byte) []byte {
 	for len(rest) > 0 {
 		if rest = rest[1:]; len(rest) == 0 || rest[0] != '\n' {
 			out = append(out, '\n')
 		}
-		if at = bytes.IndexByte(rest, '\r'); at < 0 {
+		at := bytes.IndexByte(rest, '\r')
+		if at < 0 {
 			at = len(rest)
 		}
 		out, rest = append(out, rest[:at]...), rest[at:]

@@ -2,6 +2,7 @@ package shuffle
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -11,7 +12,7 @@ import (
 
 func TestRepeatsPassOnEveryLineAsOftenAsItCame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		words := rapid.SliceOfN(rapid.StringMatching(`\x00{0,2}a{0,26}[b\x00]?`), 1, 200).Draw(t, "words")
+		words := rapid.SliceOfN(rapid.StringMatching(`\x00{0,2}a{0,26}[b\x00\x0b\x{28a}]?`), 1, 200).Draw(t, "words")
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		got, want := map[string]int64{}, map[string]int64{}
 		// Lines are read only when settled, as a tally reads them.
@@ -42,4 +43,21 @@ func TestRepeatsPassOnEveryLineAsOftenAsItCame(t *testing.T) {
 			t.Fatalf("got %v, want %v: %v", got, want, err)
 		}
 	})
+}
+
+func TestRepeatsPassOnACountBeforeItOverflows(t *testing.T) {
+	var total, highest int64
+	repeats := NewRepeats(make([]byte, 8<<10), func(_ []byte, count int64) error {
+		total, highest = total+count, max(highest, count)
+		return nil
+	}, func() error { return nil })
+	lines := []byte(strings.Repeat("\n", fewLines))
+	for range 2 {
+		_, err := repeats.Add(lines)
+		must(t, err)
+		repeats.held = math.MaxInt32 - 1
+	}
+	if must(t, repeats.Flush()); total != 2*fewLines || highest > fewLines {
+		t.Errorf("passed on %d lines, up to %d at once", total, highest)
+	}
 }

@@ -108,6 +108,10 @@ func TestShuffleAgreesWithAPlainSort(t *testing.T) {
 				t.Fatalf("reader %d got another's partition", reader)
 			}
 			got = append(got, rows...)
+			loose := Fetch(context.Background(), store, folder, segments[reader], make([]byte, max(budget, 64<<10)), func(int64) {})
+			loose.AnyValueOrder = true
+			expectSameGroups(t, loose.Stream, rows)
+			loose.Close()
 		}
 		if slices.SortFunc(want, compareRows); !slices.Equal(got, want) {
 			t.Fatalf("the %d records differ from the %d of a plain sort", len(got), len(want))
@@ -115,6 +119,24 @@ func TestShuffleAgreesWithAPlainSort(t *testing.T) {
 	})
 	if left, _ := os.ReadDir(spills); len(left) > 0 {
 		t.Errorf("spills left %v", left)
+	}
+}
+
+// expectSameGroups checks that a stream has the keys of want in order, with their values in any.
+func expectSameGroups(t failer, stream *Stream, want []row) {
+	var got []row
+	for stream.Next() {
+		at := len(got)
+		for range stream.Count {
+			got = append(got, row{stream.Partition, string(stream.Key), string(stream.Value)})
+		}
+		same := at > 0 && want[at-1].partition == want[at].partition && want[at-1].key == want[at].key
+		if got[at].partition != want[at].partition || got[at].key != want[at].key || stream.SameKey() != same {
+			t.Fatalf("record %d is %v, with SameKey %v, in the place of %v", at, got[at], stream.SameKey(), want[at])
+		}
+	}
+	if slices.SortFunc(got, compareRows); !slices.Equal(got, want) {
+		t.Fatalf("%d records in any order of values differ from the %d in order", len(got), len(want))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"syscall"
 
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
@@ -26,6 +27,8 @@ type Input struct {
 	body    *body
 	decoder io.ReadCloser
 	records *record.Reader
+	// lent says that Origin has returned the file.
+	lent bool
 }
 
 // Open starts to read a split whose records end in delimiter, or else in line ends.
@@ -97,6 +100,27 @@ func (in *Input) Record() ([]byte, int64, error) {
 	}
 	text, offset, err := in.records.Record()
 	return text, offset, in.explain(err)
+}
+
+// Origin returns the local file that holds exactly what Lines last returned, and where, or
+// else nil. Whoever reads it there must call Verify afterwards.
+func (in *Input) Origin() (syscall.Conn, int64) {
+	offset, verbatim := in.records.Verbatim()
+	if file, local := in.body.reader.(infra.OpenFile); local && verbatim && !Compressed(in.Split.File) {
+		in.lent = true
+		return file, offset
+	}
+	return nil, 0
+}
+
+// Verify fails if a file that Origin returned has changed.
+func (in *Input) Verify() error {
+	file, open := in.body.reader.(infra.OpenFile)
+	if !in.lent || !open || in.body.err != nil {
+		return nil
+	}
+	in.body.err = file.Verify()
+	return in.explain(in.body.err)
 }
 
 // Stored returns how many of the split's stored bytes have been read.

@@ -43,21 +43,35 @@ func (s *session) report(working context.Context) {
 	var background sync.WaitGroup
 	defer background.Wait()
 
+	// Messages are deleted at ticks, many to a request. One that cannot be comes back, and meets its claim.
+	var answered []string
+	deleteAnswered := func() {
+		if receipts := answered; len(receipts) > 0 {
+			background.Go(func() { _ = s.w.tasks.Delete(ctx, receipts...) })
+		}
+		answered = nil
+	}
+	defer deleteAnswered()
+
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
 	active, sent := time.Now(), time.Now()
 	for {
+		ticked := false
 		select {
 		case <-s.wake:
 		case <-ticker.C:
+			ticked = true
 		}
 		report, receipts, news := s.collect()
 		if news || len(report.Running) > 0 && time.Since(sent) >= min(s.w.Lease/4, maxHeartbeat) {
 			sent = time.Now()
-			if s.deliver(ctx, report) && len(receipts) > 0 {
-				// A message that cannot be deleted comes back, and meets its claim.
-				background.Go(func() { _ = s.w.tasks.Delete(ctx, receipts...) })
+			if s.deliver(ctx, report) {
+				answered = append(answered, receipts...)
 			}
+		}
+		if ticked {
+			deleteAnswered()
 		}
 		if news || len(report.Running) > 0 {
 			active = time.Now()

@@ -195,6 +195,7 @@ const (
 
 func (c *coordinator) tick() {
 	c.handle(machine.Tick{})
+	c.fleets.deleteStored()
 	if c.ticks++; c.ticks%ticksPerProgress == 0 {
 		c.reportNearby()
 		c.Observer.Tick()

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,8 +26,15 @@ const (
 type fleets struct {
 	*survey
 	c *coordinator
-	// queues holds the queues that have been asked for, by name. It belongs to the machine's goroutine.
-	queues map[string]*opening
+	// queues holds the queues that have been asked for, by name. It and undeleted belong to the machine's goroutine.
+	queues    map[string]*opening
+	undeleted []heardReports
+}
+
+// heardReports are messages whose content is in the journal once stored is closed.
+type heardReports struct {
+	receipts []string
+	stored   <-chan struct{}
 }
 
 // opening is the making of a queue. err is set before done is closed.
@@ -121,7 +129,7 @@ func encodeAssignment(assignment task.Assignment) ([]byte, error) {
 	return body, infra.CheckMessages([][]byte{body})
 }
 
-// receive passes reports to the machine, and deletes them once they are in the journal.
+// receive passes reports to the machine.
 func (f *fleets) receive(queue infra.Queue) error {
 	c := f.c
 	for {
@@ -152,14 +160,26 @@ func (f *fleets) receive(queue infra.Queue) error {
 				c.hear(report)
 			}
 			c.flush()
-			stored := c.recorder.written()
-			c.work.Go(func() {
-				if c.await(stored) {
-					// A report that comes again is ignored.
-					_ = queue.Delete(c.ctx, receipts...)
-				}
-			})
+			f.undeleted = append(f.undeleted, heardReports{receipts, c.recorder.written()})
 		})
+	}
+}
+
+// deleteStored deletes, in as few requests as can be, the reports that the journal now has.
+func (f *fleets) deleteStored() {
+	var receipts []string
+	f.undeleted = slices.DeleteFunc(f.undeleted, func(reports heardReports) bool {
+		select {
+		case <-reports.stored:
+			receipts = append(receipts, reports.receipts...)
+			return true
+		default:
+			return false
+		}
+	})
+	if c := f.c; receipts != nil {
+		// A report that comes again is ignored.
+		c.work.Go(func() { _ = c.Queues.Queue(c.Root.ResultQueue(c.id, c.epoch)).Delete(c.ctx, receipts...) })
 	}
 }
 

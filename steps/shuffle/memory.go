@@ -15,7 +15,10 @@ const idleLimit = 10 * time.Second
 
 // Pool lends large buffers. They are mapped outside Go's heap, so a page costs
 // nothing until it is touched, and the collector does not let garbage grow to
-// match them. The zero value is ready, and safe for concurrent use.
+// match them. Large pages would save 4% of a sort, but cost more than that in a virtual
+// machine that hands free ones back to its host.
+//
+// The zero value is ready, and safe for concurrent use.
 type Pool struct {
 	mu    sync.Mutex
 	idle  [][]byte
@@ -37,7 +40,6 @@ func (p *Pool) Get(size int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve %d MiB of memory for sorting: %w", size>>20, err)
 	}
-	preferLargePages(buffer)
 	return buffer, nil
 }
 

@@ -1,4 +1,0 @@
-package shuffle
-
-// preferLargePages leaves the size of pages to macOS.
-func preferLargePages([]byte) {}

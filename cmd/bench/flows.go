@@ -30,10 +30,13 @@ func runFlow(file string) contender {
 	return contender{name: "run", script: `"$JOBFLOW" run ` + file + ` --json --param in="$IN" --param out="$OUT"`}
 }
 
+// writeFile returns a script that writes whole lines of text.
+func writeFile(name, text string) string { return "cat > " + name + " <<'END'\n" + text + "END" }
+
 // inline runs a flow of its own, and checks how many steps, rounds or items succeeded.
 func inline(text string, leaves int) contender {
 	c := runFlow("inline.yaml")
-	c.before = "cat > inline.yaml <<'END'\n" + text + "END"
+	c.before = writeFile("inline.yaml", text)
 	c.check = func(stdout []byte) error {
 		done, err := succeeded(stdout)
 		if err == nil && len(done) != leaves {

@@ -99,9 +99,21 @@ func shapes(s scale) (all []workload) {
 		sorting("beyond-memory", records().sized(s.of(1600*megabyte)), goal.and(bounded()),
 			pipeline("sort", `sort -S 512M --parallel=$CORES "$IN/data" > "$OUT/part"`)),
 	} {
-		all = append(all, j.workload(runJob()))
+		subjects := []contender{runJob()}
+		if j.mapper == "cat" {
+			subjects = append(subjects, j.builtIn())
+		}
+		all = append(all, j.workload(subjects...))
 	}
 	return all
+}
+
+// builtIn is a sort with no process in it, as the peers' sorts have none.
+func (j job) builtIn() contender {
+	j.mapper, j.reducer = "", "identity"
+	c := runFlow("built-in.yaml")
+	c.name, c.writes, c.before = "built-in", true, writeFile("built-in.yaml", j.flow())
+	return c
 }
 
 func intoFiles(n int) string { return fmt.Sprintf("split -n l/%d -d -a 6 data in-; rm data", n) }
@@ -144,7 +156,10 @@ func (j job) workload(subjects ...contender) workload {
 }
 
 func (j job) flow() string {
-	keys := []string{readsAndWrites, "mapper: " + j.mapper}
+	keys := []string{readsAndWrites}
+	if j.mapper != "" {
+		keys = append(keys, "mapper: "+j.mapper)
+	}
 	if j.combiner != "" {
 		keys = append(keys, "combiner: "+j.combiner)
 	}

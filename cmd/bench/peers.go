@@ -71,8 +71,11 @@ func printedSeconds(o outcome) (time.Duration, error) {
 	return time.Duration(seconds * float64(time.Second)), err
 }
 
+// copyFloor first makes and removes a copy. Otherwise a virtual machine may have to fetch
+// fresh pages from its host, which can make the floor slower than the contenders.
 func copyFloor() contender {
-	return contender{name: "copy and sync", role: floor, script: `dd if="$IN/data" of=tmp/copy bs=1M conv=fsync status=none`}
+	const script = `dd if="$IN/data" of=tmp/copy bs=1M conv=fsync status=none`
+	return contender{name: "copy and sync", role: floor, before: script + "; rm tmp/copy", script: script}
 }
 
 func mapperFloor() contender { return cpuFloor("the mapper's CPU", mapper+` "$IN/data" >/dev/null`) }

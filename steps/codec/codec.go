@@ -9,6 +9,7 @@ import (
 	"io"
 	"path"
 	"strings"
+	"sync"
 
 	bzip2writer "github.com/dsnet/compress/bzip2"
 	"github.com/klauspost/compress/gzip"
@@ -81,13 +82,30 @@ func (c Codec) NewReader(source io.Reader) (io.ReadCloser, error) {
 		first, err := zlib.NewReader(buffered)
 		return &zlibStreams{first, buffered}, err
 	case Zstd:
-		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
+		return newZstdReader(buffered)
 	}
 	return nil, c.Check()
+}
+
+// zstdDecoders keeps decoders, whose buffers take longer to make than a small file to read.
+var zstdDecoders sync.Pool
+
+type zstdReader struct{ *zstd.Decoder }
+
+func newZstdReader(source io.Reader) (*zstdReader, error) {
+	if decoder, kept := zstdDecoders.Get().(*zstd.Decoder); kept {
+		return &zstdReader{decoder}, decoder.Reset(source)
+	}
+	decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+	return &zstdReader{decoder}, err
+}
+
+func (z *zstdReader) Close() error {
+	if z.Decoder != nil && z.Reset(nil) == nil {
+		zstdDecoders.Put(z.Decoder)
+	}
+	z.Decoder = nil
+	return nil
 }
 
 // zlibStreams reads on past the end of a stream, where zlib alone would drop the rest of the file.

@@ -62,12 +62,12 @@ func (c *cursor) addGroup(group *fold.Group) error {
 func (e *execution) linesOf(records *cursor, separator string) source {
 	return func(to sink) error {
 		e.batch = e.batch[:0]
-		for records.beginGroup() {
-			key := e.order.Key(records.sortKey)
-			for same := true; same; same = records.nextInGroup() {
-				if err := e.addLines(key, separator, records.Value, records.Count, to); err != nil {
-					return err
-				}
+		for ; records.inPartition(); records.more = records.Next() {
+			if !records.SameKey() {
+				records.groups++
+			}
+			if err := e.addLines(e.order.Key(records.Key), separator, records.Value, records.Count, to); err != nil {
+				return err
 			}
 		}
 		if err := records.err(); err != nil {

@@ -14,7 +14,9 @@ const (
 	longestItem = 1 << 10
 	firstSlots  = 1 << 8
 	// A tally that misses seven times in eight over a trial rests for a while.
+	// A trial is so many texts, or fewer if those that it missed reach trialBytes.
 	trial       = 1 << 15
+	trialBytes  = 512 << 10
 	longestRest = 64 * trial
 	// Texts are looked up in batches, so that their cache misses overlap.
 	batchSize = 64
@@ -36,8 +38,8 @@ type Tally struct {
 	// touched keeps the loads that warm the cache from being optimised away.
 	touched byte
 
-	tried, missed int
-	resting, rest int
+	tried, missed, missedBytes int
+	resting, rest              int
 }
 
 type addition struct {
@@ -121,7 +123,7 @@ func itemText(item []byte) []byte {
 }
 
 func (t *Tally) insert(text []byte, tag byte, amount int64, hash uint32) error {
-	t.judge()
+	t.judge(len(text))
 	crowded := 2*(t.count+1) > len(t.slots)
 	if crowded && len(t.slots) < cap(t.slots) {
 		t.rebuild(min(4*len(t.slots), cap(t.slots)))
@@ -143,8 +145,9 @@ func (t *Tally) insert(text []byte, tag byte, amount int64, hash uint32) error {
 }
 
 // judge counts a miss, and ends the trial if it is due.
-func (t *Tally) judge() {
-	if t.missed++; t.tried < trial {
+func (t *Tally) judge(size int) {
+	t.missed, t.missedBytes = t.missed+1, t.missedBytes+size
+	if t.tried < trial && t.missedBytes < trialBytes {
 		return
 	}
 	if 8*t.missed > 7*t.tried {
@@ -153,7 +156,7 @@ func (t *Tally) judge() {
 	} else {
 		t.rest = trial
 	}
-	t.tried, t.missed = 0, 0
+	t.tried, t.missed, t.missedBytes = 0, 0, 0
 }
 
 func (t *Tally) place(hash uint32, position int) {

@@ -35,10 +35,11 @@ steps:
     each: {range: 1000}
     fleet: default
     run: |
+      if [ -e $SITE/go ]; then later=yes; fi
       echo large >> $SITE/ran
       `+untilGo+`
       # A slot that a later item takes stays taken until the small flow has had a turn.
-      while [ $JOBFLOW_ITEM -gt 4 ] && [ -d "$SITE" ] && ! grep -q small $SITE/ran; do sleep 0.2; done`)
+      while [ "$later" ] && [ -d "$SITE" ] && ! grep -q small $SITE/ran; do sleep 0.2; done`)
 	s.write("small.yaml", `steps: [{name: a, each: {range: 4}, fleet: default, run: 'echo small >> $SITE/ran'}]`)
 	s.worker("--slots", "4")
 	s.start("run", "large.yaml")

@@ -20,6 +20,8 @@ type feed struct {
 	listed bool
 	// withheld is a step before this one that gave no output.
 	withheld want
+	// leftOut is a step before this one that the run was not asked for, and that names no output.
+	leftOut string
 }
 
 // want names a step that gave no results. The zero value names none.

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"strconv"
 	"time"
@@ -37,6 +38,8 @@ func (m *Machine) startLeaf(n *node) error {
 		}
 		if len(f.inputs) == 0 && !f.named && !f.listed {
 			return errors.New("it has no input, and no step before it gave an output")
+		} else if f.leftOut != "" {
+			return fmt.Errorf("it would read only some of its input, as %s is left out and names no output: run that too, or give this step an input", f.leftOut)
 		}
 		step.Input = append([]flow.Input{}, f.inputs...)
 		step.Exclude, step.RequireSuccess, step.Wait = f.exclude, f.requireSuccess, f.wait

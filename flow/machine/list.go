@@ -200,6 +200,9 @@ func (l *list) feedFrom(follows []int) feed {
 	var f feed
 	for _, i := range follows {
 		f.withheld.note(l.steps[i].Name, l.outcomes[i])
+		if !l.selected(&l.steps[i]) && l.outcomes[i].Output.IsZero() {
+			f.leftOut = l.steps[i].Name
+		}
 		_, isList := l.outcomes[i].Output.Items()
 		f.listed = f.listed || isList
 		f.inputs = append(f.inputs, inputsOf(l.outcomes[i].Output)...)

@@ -147,6 +147,7 @@ func (f *flight) start() time.Time {
 
 func (Tick) apply(m *Machine) {
 	m.enforceTimeouts()
+	m.endStrandedRun()
 	for _, j := range m.jobs {
 		j.endBackOff(m.now)
 	}

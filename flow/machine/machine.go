@@ -40,6 +40,8 @@ type Machine struct {
 	analyses map[*flow.Step]*analysis
 	// writers holds the path of the step that writes each named output.
 	writers map[string]string
+	// strandedSince is when the run began to wait for nothing but an empty fleet, if it does.
+	strandedSince time.Time
 	// waiting holds the attempts that have yielded their slots.
 	waiting []*flight
 

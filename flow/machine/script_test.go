@@ -28,7 +28,7 @@ const workerLease = 2 * time.Second
 // TestScripts plays the scripts in testdata. In them "|" starts a line of a flow, "#" a
 // comment, and an indent what the machine is expected to do. Any other line is a command:
 //
-//	start [slots=N] [fleet] [assist]      submit the flow above
+//	start [slots=N] [fleet] [assist]      submit the flow above; [detached] too
 //	restart, resume [cancel]              take over from the journal; resume retries failures
 //	workers NAME... [slots=N]             say what the fleet offers
 //	ok ATTEMPT... [value=V] [count=N]     report a success, with a value and a counter
@@ -166,6 +166,7 @@ func (s *script) start(c command) {
 	}
 	settings := machine.Settings{Slots: c.number("slots", 4), Assist: c.options["assist"] != ""}
 	s.rig = newRig(s.tb, parse(s.tb, s.flow), engine, settings, s.show)
+	s.run.Submission.Detached = c.options["detached"] != ""
 	s.rigs, s.flow, s.attempts = append(s.rigs, s.rig), "", map[string]task.Attempt{}
 }
 

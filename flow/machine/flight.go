@@ -31,9 +31,9 @@ type flight struct {
 	started, heard time.Time
 	worker         string
 	lease          time.Duration
-	// awaits holds the top-level steps that the attempt added and waits for. Meanwhile
-	// it has yielded, and holds no slot.
-	awaits  []int
+	// awaits holds the top-level steps that the attempt added and waits for.
+	awaits []int
+	// yielded says that it holds no slot, while it waits for those or for the store.
 	yielded bool
 	stopped bool
 }
@@ -80,10 +80,24 @@ func (f *flight) yield(yielded bool) {
 	}
 }
 
-// apply frees the attempt's slot, unless a slow store has left as many attempts without one as there are slots.
+// apply frees the attempt's slot while its job has tasks ready, for as many attempts as there are slots.
 func (ev Settling) apply(m *Machine) {
-	if f := m.byAttempt[ev.Attempt]; f != nil && f.lane.flying-f.lane.used < m.settings.Slots {
+	if f := m.byAttempt[ev.Attempt]; f != nil && !f.yielded && f.job.readyCount > 0 && len(m.settling) < m.settings.Slots {
 		f.yield(true)
+		m.settling = append(m.settling, f)
+	}
+}
+
+// passSlotBack gives the slot of one of a stage's last attempts to another that is still settling.
+// The stage then ends on a slot of its own, and the next one need not wait behind other jobs.
+func (m *Machine) passSlotBack(landing *flight) {
+	at := slices.Index(m.settling, landing)
+	if at < 0 && landing.job.readyCount == 0 {
+		at = slices.IndexFunc(m.settling, func(f *flight) bool { return f.job == landing.job })
+	}
+	if at >= 0 {
+		m.settling[at].yield(false)
+		m.settling = slices.Delete(m.settling, at, at+1)
 	}
 }
 
@@ -91,6 +105,7 @@ func (ev Settling) apply(m *Machine) {
 func (m *Machine) land(f *flight) {
 	m.flights = slices.DeleteFunc(m.flights, func(other *flight) bool { return other == f })
 	delete(m.byAttempt, f.id)
+	m.passSlotBack(f)
 	f.yield(true)
 	f.count(-1)
 	if !f.stopped {

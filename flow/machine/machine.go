@@ -42,8 +42,8 @@ type Machine struct {
 	writers map[string]string
 	// strandedSince is when the run began to wait for nothing but an empty fleet, if it does.
 	strandedSince time.Time
-	// waiting holds the attempts that have yielded their slots.
-	waiting []*flight
+	// These attempts have yielded their slots: to wait for steps that they added, and for the store.
+	waiting, settling []*flight
 
 	// jobs holds the jobs that have tasks left, oldest first.
 	jobs      []*job

@@ -33,7 +33,7 @@ func Named(name string) Fold {
 	return None
 }
 
-// AnyOrder reports whether equal values need not come together.
+// AnyOrder reports whether a Group may be given its values in any order.
 func (f Fold) AnyOrder() bool { return f == Sum || f == Count }
 
 // Amount returns what a mapper's record adds to its key, as amount / 10^scale. If it

@@ -21,21 +21,21 @@ const (
 	maxReducers = hadoop.MaxReducers
 	// A task that runs a whole job runs its reducers in turn, so they must be few.
 	maxWholeReducers = 4
-	// From apartSize on, reducers gain more from running side by side than a local stage costs.
-	apartSize = 256 << 10
+	// From stagedSize on, reducers gain more from running side by side than a local stage costs.
+	stagedSize = 256 << 10
 	// A task has up to maxPacked splits, or maxPackedParts if each gives a part.
 	maxPacked      = 1000
 	maxPackedParts = 100
 )
 
-// plan is a job cut into tasks. All but files, splits, ends, order, apart and reuse follows from them and the job.
+// plan is a job cut into tasks. All but files, splits, ends, order, staged and reuse follows from them and the job.
 type plan struct {
 	files  []task.File
 	splits []task.Split
 	// ends holds where each pack of splits ends, and order the pack of each map task.
 	ends, order []int
-	// apart keeps even a job of one small split from running whole in one task.
-	apart bool
+	// staged keeps even a job of one small split from running whole in one task.
+	staged bool
 	// reuse is nil unless the step is cached. relied holds the entries that planning found.
 	reuse  *reuse
 	relied []string
@@ -83,7 +83,7 @@ func (k *kind) Plan(ctx context.Context, job *steps.Job, inputs []task.File, slo
 	}
 	p.ends = split.Pack(p.splits, slots, limit)
 	p.order = split.LargestFirst(p.splits, p.ends)
-	p.apart = p.reducers > 1 && slots > 1 && !infra.IsRemote(job.Root) && len(p.splits) == 1 && split.Content(p.splits[0]) >= apartSize
+	p.staged = p.reducers > 1 && slots > 1 && !infra.IsRemote(job.Root) && len(p.splits) == 1 && split.Content(p.splits[0]) >= stagedSize
 	p.derive(&settings)
 	return p, nil
 }
@@ -104,7 +104,7 @@ func (p *plan) derive(settings *hadoop.Settings) {
 		p.samples = sampleTasks(p.files, p.reducers)
 	}
 	p.whole = len(p.splits) == 1 && content <= split.MinBlock && len(p.samples) == 0 &&
-		p.reducers > 0 && p.reducers <= maxWholeReducers && p.reuse == nil && !p.apart
+		p.reducers > 0 && p.reducers <= maxWholeReducers && p.reuse == nil && !p.staged
 
 	size := split.Size(p.files)
 	p.outline = steps.Outline{

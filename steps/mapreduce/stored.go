@@ -14,11 +14,11 @@ import (
 
 // storedPlan is terse, because it may list a million files.
 type storedPlan struct {
-	Files []storedFile `json:"files"`
-	Ends  []int        `json:"ends"`
-	Order []int        `json:"order"`
-	Apart bool         `json:"apart,omitempty"`
-	Reuse *reuse       `json:"reuse,omitempty"`
+	Files  []storedFile `json:"files"`
+	Ends   []int        `json:"ends"`
+	Order  []int        `json:"order"`
+	Staged bool         `json:"staged,omitempty"`
+	Reuse  *reuse       `json:"reuse,omitempty"`
 }
 
 type storedFile struct {
@@ -37,7 +37,7 @@ type storedFile struct {
 
 // Encode implements steps.Plan.
 func (p *plan) Encode() ([]byte, error) {
-	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends, Order: p.order, Apart: p.apart, Reuse: p.reuse}
+	stored := storedPlan{Files: make([]storedFile, len(p.files)), Ends: p.ends, Order: p.order, Staged: p.staged, Reuse: p.reuse}
 	lengths := make([]int64, 0, len(p.splits))
 	previous := ""
 	for i := range p.files {
@@ -78,7 +78,7 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the job's splits: %w", err)
 	}
-	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends, order: stored.Order, apart: stored.Apart, reuse: stored.Reuse}
+	p := &plan{files: make([]task.File, len(stored.Files)), ends: stored.Ends, order: stored.Order, staged: stored.Staged, reuse: stored.Reuse}
 	previous := ""
 	for i, f := range stored.Files {
 		if f.Shared < 0 || f.Shared > len(previous) {

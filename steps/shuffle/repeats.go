@@ -30,6 +30,13 @@ type repeat struct {
 	size  uint32
 }
 
+// lookup is a line, in the form of a repeat, with its place in the table.
+type lookup struct {
+	words [shortLine / 8]uint64
+	place uint32
+	size  uint32
+}
+
 // Repeats holds back the short lines that have just been seen, and passes them on later
 // with their number. It is much cheaper than a Tally, but each line has only one place,
 // and takes it from whichever was there. A line's first occurrence is passed on at once.
@@ -47,8 +54,7 @@ type Repeats struct {
 	masks [shortLine + 2][shortLine / 8]uint64
 	// starts holds where each line of the group starts, and where the last one ends.
 	starts [groupSize + 12]int
-	// group holds the same lines, each with its place for a count.
-	group [groupSize]repeat
+	group  [groupSize]lookup
 }
 
 // NewRepeats works in memory. What it gives to pass stays unchanged until it has called settle.
@@ -142,16 +148,16 @@ func (r *Repeats) placeGroup(lines []byte, n int) {
 		c := binary.LittleEndian.Uint64(text[16:]) & mask[2]
 		line := &r.group[i]
 		line.words[0], line.words[1], line.words[2], line.size = a, b, c, uint32(size)
-		line.count = uint32((a*0x9e3779b97f4a7c15 + b*0xc2b2ae3d27d4eb4f + c*0x165667b19e3779f9) >> shift)
+		line.place = uint32((a*0x9e3779b97f4a7c15 + b*0xc2b2ae3d27d4eb4f + c*0x165667b19e3779f9) >> shift)
 	}
 }
 
 // countGroup counts those of up to 64 lines that are in their places, and returns a bit for each other one.
-func (r *Repeats) countGroup(group []repeat) (missed uint64) {
+func (r *Repeats) countGroup(group []lookup) (missed uint64) {
 	table := r.table
 	for i := range group {
 		line := &group[i]
-		seen := &table[line.count]
+		seen := &table[line.place]
 		differences := (seen.words[0] ^ line.words[0]) | (seen.words[1] ^ line.words[1]) | (seen.words[2] ^ line.words[2]) | uint64(seen.size^line.size)
 		miss := (differences | -differences) >> 63
 		seen.count += 1 - uint32(miss)
@@ -164,7 +170,7 @@ func (r *Repeats) passMissed(lines []byte, first int, missed uint64) error {
 	for ; missed != 0; missed &= missed - 1 {
 		i := first + bits.TrailingZeros64(missed)
 		if line := &r.group[i]; line.size <= shortLine+1 {
-			seen := &r.table[line.count]
+			seen := &r.table[line.place]
 			if seen.words == line.words && seen.size == line.size {
 				seen.count++
 				continue

@@ -27,8 +27,6 @@ type Input struct {
 	body    *body
 	decoder io.ReadCloser
 	records *record.Reader
-	// lent says that Origin has returned the file.
-	lent bool
 }
 
 // Open starts to read a split whose records end in delimiter, or else in line ends.
@@ -107,16 +105,15 @@ func (in *Input) Record() ([]byte, int64, error) {
 func (in *Input) Origin() (syscall.Conn, int64) {
 	offset, verbatim := in.records.Verbatim()
 	if file, local := in.body.reader.(infra.OpenFile); local && verbatim && !Compressed(in.Split.File) {
-		in.lent = true
 		return file, offset
 	}
 	return nil, 0
 }
 
-// Verify fails if a file that Origin returned has changed.
+// Verify fails if a local file has been written to since it was opened.
 func (in *Input) Verify() error {
 	file, open := in.body.reader.(infra.OpenFile)
-	if !in.lent || !open || in.body.err != nil {
+	if !open || in.body.err != nil {
 		return nil
 	}
 	in.body.err = file.Verify()

@@ -15,13 +15,12 @@ import (
 )
 
 // localInput adds a file whose pages a mapper can be lent.
-func (r *rig) localInput(content string) string {
+func (r *rig) localInput(content string) {
 	path := filepath.Join(r.job.Dir, "local-input")
 	r.must(os.WriteFile(path, []byte(content), 0o666))
 	object, err := r.store.Stat(context.Background(), path)
 	r.must(err)
 	r.files = append(r.files, task.File{Object: object})
-	return path
 }
 
 func TestAMapperReadsALocalFileAsItReadsAnObject(t *testing.T) {

@@ -18,8 +18,11 @@ const (
 	fewLines = 16 << 10
 	// Lines are looked up a group at a time and without branches, so that cache misses overlap.
 	groupSize = 256
-	// stride is how many bytes are searched for line ends at once.
+	// stride is how many bytes are searched for line ends at once, and how many lines are
+	// then counted at once: each has a bit in a word.
 	stride = 64
+	// endsAtOnce is more line ends than a stride of words usually has.
+	endsAtOnce = 12
 )
 
 // repeat counts how often a line has come since it was passed on.
@@ -53,7 +56,7 @@ type Repeats struct {
 	// masks gives, for each length, the bits of the words that such a line fills. A long line has none.
 	masks [shortLine + 2][shortLine / 8]uint64
 	// starts holds where each line of the group starts, and where the last one ends.
-	starts [groupSize + 12]int
+	starts [groupSize + endsAtOnce]int
 	group  [groupSize]lookup
 }
 
@@ -103,8 +106,8 @@ func (r *Repeats) addGroups(lines []byte) (rest []byte, err error) {
 			break
 		}
 		r.placeGroup(lines, n)
-		for first := 0; first < n && err == nil; first += 64 {
-			err = r.passMissed(lines, first, r.countGroup(r.group[first:min(first+64, n)]))
+		for first := 0; first < n && err == nil; first += stride {
+			err = r.passMissed(lines, first, r.countGroup(r.group[first:min(first+stride, n)]))
 		}
 		lines = lines[r.starts[n]:]
 	}
@@ -116,8 +119,8 @@ func (r *Repeats) cutGroup(lines []byte) (n int) {
 	for at := 0; n <= groupSize-stride && at+stride+shortLine <= len(lines); at += stride {
 		feeds := lineFeeds((*[stride]byte)(lines[at:]))
 		// Writing too many costs less than a loop whose end cannot be predicted.
-		for next, left := n+1, feeds; left != 0; next += 12 {
-			for i := range 12 {
+		for next, left := n+1, feeds; left != 0; next += endsAtOnce {
+			for i := range endsAtOnce {
 				r.starts[next+i] = at + 1 + bits.TrailingZeros64(left)
 				left &= left - 1
 			}
@@ -152,7 +155,7 @@ func (r *Repeats) placeGroup(lines []byte, n int) {
 	}
 }
 
-// countGroup counts those of up to 64 lines that are in their places, and returns a bit for each other one.
+// countGroup counts those of up to stride lines that are in their places, and returns a bit for each other one.
 func (r *Repeats) countGroup(group []lookup) (missed uint64) {
 	table := r.table
 	for i := range group {

@@ -6,16 +6,20 @@ import (
 )
 
 const (
-	// heapFloor is memory that is never touched, and so costs nothing, but spaces garbage
-	// collections out. Each one stalls behind process starts, and a small heap has many.
-	heapFloor = 16 << 20
-	// firstGrowth, in percent, holds until the first collection, so that the floor itself starts none.
+	// firstGrowth, in percent, puts off the next garbage collection beyond the end of a short command.
 	firstGrowth = 800
+	floorSize   = 16 << 20
 )
 
-// layHeapFloor returns the floor, for the caller to keep alive.
-func layHeapFloor() []byte {
+// heapFloor is never used, but spaces later collections out. Each one stalls behind
+// process starts, and a small heap has many.
+var heapFloor []byte
+
+func spaceCollectionsOut() {
 	usual := debug.SetGCPercent(firstGrowth)
-	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
-	return make([]byte, heapFloor)
+	runtime.AddCleanup(new([64]byte), func(percent int) {
+		heapFloor = make([]byte, floorSize)
+		runtime.KeepAlive(heapFloor)
+		debug.SetGCPercent(percent)
+	}, usual)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -34,10 +33,8 @@ type exitError struct {
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
 
 func main() {
-	floor := layHeapFloor()
-	status := execute(os.Args)
-	runtime.KeepAlive(floor)
-	os.Exit(status)
+	spaceCollectionsOut()
+	os.Exit(execute(os.Args))
 }
 
 func newApp() *cli.App {

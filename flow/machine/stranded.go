@@ -10,8 +10,10 @@ const maxStranded = time.Hour
 
 // endStrandedRun cancels a detached run that has long had nothing to do but wait for an empty fleet.
 func (m *Machine) endStrandedRun() {
-	fleet := m.awaitedFleet()
-	if fleet == "" || !m.run.Submission.Detached {
+	if !m.run.Submission.Detached {
+		return
+	}
+	if fleet := m.awaitedFleet(); fleet == "" {
 		m.strandedSince = time.Time{}
 	} else if m.strandedSince.IsZero() {
 		m.strandedSince = m.now

@@ -45,8 +45,6 @@ type Stream struct {
 	cursors       []cursor
 	// tree is a tournament: tree[0] is the winner, and each other node the loser of its match.
 	tree []contender
-	// lowestDuel is the lowest rank at which a tie must be looked into.
-	lowestDuel uint64
 	// sorted is set if it is the only source, whose records can then be copied undecoded.
 	sorted *sortedBuffer
 	// explain turns the error of the source at a position into the stream's.
@@ -86,12 +84,12 @@ func (s *Stream) Next() bool {
 	}
 	tree, winner := s.tree, s.tree[0].cursor
 	rank := s.advance(winner)
-	if rank == sameKey && s.AnyValueOrder {
+	if s.mayComeNext(rank) {
 		return s.crown(contender{rank, winner})
 	}
 	for node := (winner + len(tree)) >> 1; node > 0; node >>= 1 {
 		rival := tree[node]
-		if rival.rank == rank && rank >= s.lowestDuel {
+		if rival.rank == rank && !s.mayComeNext(rank) {
 			winner, tree[node] = s.duel(rank, winner, rival.cursor)
 			continue
 		}
@@ -107,6 +105,9 @@ func (s *Stream) Next() bool {
 	return s.crown(contender{rank, winner})
 }
 
+// mayComeNext reports whether a record of that rank need not be compared with any other.
+func (s *Stream) mayComeNext(rank uint64) bool { return s.AnyValueOrder && rank == sameKey }
+
 // SameKey reports whether the current record has the key of the one before.
 func (s *Stream) SameKey() bool { return s.tree[0].rank == sameKey }
 
@@ -119,9 +120,6 @@ func (s *Stream) Err() error { return errors.Join(s.errs...) }
 func (s *Stream) start() bool {
 	if len(s.cursors) == 0 {
 		return false
-	}
-	if s.AnyValueOrder {
-		s.lowestDuel = sameKey + 1
 	}
 	s.tree = make([]contender, len(s.cursors))
 	return s.crown(s.play(1))

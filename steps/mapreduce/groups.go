@@ -121,8 +121,8 @@ func (e *execution) storeRun(ctx context.Context, stream *shuffle.Stream, stream
 }
 
 func (e *execution) addSorted(run *shuffle.Writer, stream *shuffle.Stream, streamErr func() error) error {
-	// A stored run has been combined already.
-	if e.reducer.fold == fold.None || stream.Stored() {
+	// A stored run has been combined already, and distinct keys leave nothing to combine.
+	if e.reducer.fold == fold.None || stream.Stored() || stream.Distinct() {
 		return run.AddAll(stream)
 	}
 	records := newCursor(stream, streamErr)

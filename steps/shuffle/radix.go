@@ -53,7 +53,9 @@ type ordering struct {
 	arena   []byte
 	scratch []entry
 	starts  [1 << digitBits]uint32
-	touched byte
+	// keysTied says that two records had the same key.
+	keysTied bool
+	touched  byte
 }
 
 // sort orders entries whose records are equal before from, and whose words start there.
@@ -70,6 +72,7 @@ func (o *ordering) sort(entries []entry, from place) {
 		case word&0xff > wordBytes:
 			o.breakTie(entries[start:end], place{from.inValue, from.depth + wordBytes})
 		case !from.inValue:
+			o.keysTied = true
 			o.breakTie(entries[start:end], place{inValue: true})
 		}
 	}
@@ -157,6 +160,7 @@ func (o *ordering) insertByRecord(entries []entry, from place) {
 func (o *ordering) before(a, b entry, from place) bool {
 	order := bytes.Compare(o.text(a, from), o.text(b, from))
 	if order == 0 && !from.inValue {
+		o.keysTied = true
 		return o.before(a, b, place{inValue: true})
 	}
 	return order < 0

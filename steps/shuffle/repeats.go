@@ -30,7 +30,9 @@ type repeat struct {
 	// words hold the line, then zeros. size counts its LF too, and so is 0 in an empty place.
 	words [shortLine / 8]uint64
 	count uint32
-	size  uint32
+	size  uint16
+	// challenged is the count's low bits when another line last wanted the place.
+	challenged uint16
 }
 
 // lookup is a line, in the form of a repeat, with its place in the table.
@@ -41,8 +43,9 @@ type lookup struct {
 }
 
 // Repeats holds back the short lines that have just been seen, and passes them on later
-// with their number. It is much cheaper than a Tally, but each line has only one place,
-// and takes it from whichever was there. A line's first occurrence is passed on at once.
+// with their number. It is much cheaper than a Tally, but each line has only one place. It
+// takes that from another, unless the other has come again since the place was last wanted.
+// A line that is not in its place is passed on at once.
 type Repeats struct {
 	pass   func(line []byte, count int64) error
 	settle func() error
@@ -161,7 +164,7 @@ func (r *Repeats) countGroup(group []lookup) (missed uint64) {
 	for i := range group {
 		line := &group[i]
 		seen := &table[line.place]
-		differences := (seen.words[0] ^ line.words[0]) | (seen.words[1] ^ line.words[1]) | (seen.words[2] ^ line.words[2]) | uint64(seen.size^line.size)
+		differences := (seen.words[0] ^ line.words[0]) | (seen.words[1] ^ line.words[1]) | (seen.words[2] ^ line.words[2]) | uint64(uint32(seen.size)^line.size)
 		miss := (differences | -differences) >> 63
 		seen.count += 1 - uint32(miss)
 		missed |= miss << (i & 63)
@@ -172,16 +175,19 @@ func (r *Repeats) countGroup(group []lookup) (missed uint64) {
 func (r *Repeats) passMissed(lines []byte, first int, missed uint64) error {
 	for ; missed != 0; missed &= missed - 1 {
 		i := first + bits.TrailingZeros64(missed)
-		if line := &r.group[i]; line.size <= shortLine+1 {
-			seen := &r.table[line.place]
-			if seen.words == line.words && seen.size == line.size {
-				seen.count++
-				continue
-			}
+		line := &r.group[i]
+		switch seen := &r.table[line.place]; {
+		case line.size > shortLine+1:
+		case seen.words == line.words && uint32(seen.size) == line.size:
+			seen.count++
+			continue
+		case seen.challenged != uint16(seen.count):
+			seen.challenged = uint16(seen.count)
+		default:
 			if err := r.evict(seen); err != nil {
 				return err
 			}
-			*seen = repeat{words: line.words, size: line.size}
+			*seen = repeat{words: line.words, size: uint16(line.size)}
 		}
 		if err := r.pass(lines[r.starts[i]:r.starts[i+1]-1], 1); err != nil {
 			return err

@@ -191,7 +191,7 @@ func TestPoolReusesBuffersOfOneSize(t *testing.T) {
 }
 
 func TestAMergeTellsApartKeysThatAgreeForVeryLong(t *testing.T) {
-	prefix := strings.Repeat("p", columns*columnBytes-1)
+	prefix := strings.Repeat("p", keyColumns*columnBytes-1)
 	// Each record is larger than the memory, so it is a run of its own.
 	sorter := NewSorter(nil, 1, t.TempDir())
 	defer sorter.Reset()
@@ -209,4 +209,50 @@ func TestAMergeTellsApartKeysThatAgreeForVeryLong(t *testing.T) {
 	if want := []string{"", "a", "p", "pa", "=pa", "pa\x00", "pb", "=pb", "q"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestAMergeOrdersValuesThatAgreeForVeryLong(t *testing.T) {
+	prefix := strings.Repeat("p", valueColumns*columnBytes-1)
+	ends := []string{"", "a", "p", "pa", "pa", "pa\x00", "pb", "pb" + strings.Repeat("c", blockSize), "pbd", "q"}
+	rapid.Check(t, func(t *rapid.T) {
+		store, layout := memory.NewStore(), task.Layout{Readers: 1, Width: 1}
+		var want []row
+		var segments []task.Segment
+		for i := range 3 {
+			sorter := NewSorter(make([]byte, 1<<20), 1, "")
+			for _, end := range rapid.SliceOfN(rapid.SampledFrom(ends), 1, 8).Draw(t, "ends") {
+				must(t, sorter.Add(0, []byte("key"), []byte(prefix+end), 1))
+				want = append(want, row{0, "key", prefix + end})
+			}
+			segments = append(segments, storeRun(t, store, fmt.Sprint(i), layout, sorter.Sorted()).Segment(task.Ref{Index: i}, 0))
+		}
+		got, err := fetch(store, segments, 1<<20)
+		must(t, err)
+		if slices.SortFunc(want, compareRows); !slices.Equal(got, want) {
+			t.Fatalf("the values are out of order")
+		}
+	})
+}
+
+func TestASorterKnowsWhetherItsKeysAreDistinct(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		sorter, seen := NewSorter(make([]byte, 4<<20), 1, ""), map[string]bool{}
+		var keys []string
+		for range 1 + random.IntN(200) {
+			if key := text(random, 12); !seen[key] {
+				seen[key], keys = true, append(keys, key)
+			}
+		}
+		distinct := rapid.Bool().Draw(t, "distinct")
+		if !distinct {
+			keys = slices.Insert(keys, random.IntN(len(keys)), keys[random.IntN(len(keys))])
+		}
+		for i, key := range keys {
+			must(t, sorter.Add(0, []byte(key), fmt.Append(nil, i), 1))
+		}
+		if got := sorter.Sorted().Distinct(); got != distinct {
+			t.Fatalf("Distinct is %v for %q", got, keys)
+		}
+	})
 }

@@ -2,7 +2,6 @@ package shuffle
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
@@ -11,28 +10,32 @@ import (
 // Sorter sorts any number of records in fixed memory. What does not fit is spilled
 // to one nameless file.
 type Sorter struct {
-	// arena holds each record after its partition. Its spare capacity is kept for the entries.
-	arena  []byte
+	// arena holds the records. Its spare capacity is kept for two entries for each.
+	arena []byte
+	// space is the same memory. It ends in a draft of each record's entry, the first one last,
+	// which holds the partition in place of the position.
+	space  []entry
 	counts []int
 	total  int
 	// shared is what all keys in the arena start with, which sorting need not look at.
-	shared []byte
+	// The first few drafts, outdated, were made when it was longer.
+	shared   []byte
+	outdated int
 
 	spills *Shelf
 	// buffer is the one that each spill is written through.
 	buffer []byte
 }
 
-const partitionSize = 2
-
 // NewSorter sorts in memory, and spills to folder, which it creates if need be.
 func NewSorter(memory []byte, partitions int, folder string) *Sorter {
-	return &Sorter{arena: memory[:0:min(len(memory), math.MaxUint32)], counts: make([]int, partitions), spills: NewShelf(folder)}
+	memory = memory[:min(len(memory), math.MaxUint32)]
+	return &Sorter{arena: memory[:0:len(memory)], space: view[entry](memory), counts: make([]int, partitions), spills: NewShelf(folder)}
 }
 
 // Add takes a copy of a record that occurs count times.
 func (s *Sorter) Add(partition int, key, value []byte, count int64) error {
-	size := partitionSize + recordOverhead + len(key) + len(value)
+	size := recordOverhead + len(key) + len(value)
 	if !s.fits(size) {
 		if err := s.spill(); err != nil {
 			return err
@@ -45,14 +48,16 @@ func (s *Sorter) Add(partition int, key, value []byte, count int64) error {
 			})
 		}
 	}
-	s.arena = appendRecord(binary.LittleEndian.AppendUint16(s.arena, uint16(partition)), key, value, count)
+	start := len(s.arena)
+	s.arena = appendRecord(s.arena, key, value, count)
 	if s.total == 0 {
-		s.shared = s.arena[len(s.arena)-len(value)-len(key):][:len(key)]
+		s.shared, s.outdated = s.arena[len(s.arena)-len(value)-len(key):][:len(key)], 0
 	} else if len(s.shared) > 0 && !bytes.HasPrefix(key, s.shared) {
-		s.shared = s.shared[:commonPrefix(s.shared, key)]
+		s.shared, s.outdated = s.shared[:commonPrefix(s.shared, key)], s.total
 	}
 	s.counts[partition]++
 	s.total++
+	s.space[len(s.space)-s.total] = entry{sortWord(key[len(s.shared):]), uint32(partition), uint32(len(s.arena) - start)}
 	return nil
 }
 
@@ -108,25 +113,28 @@ func (s *Sorter) spillRun(write func(*blockWriter) error) error {
 
 // sort makes an entry for each record, partition by partition, and sorts them.
 func (s *Sorter) sort() *sortedBuffer {
-	space := view[entry](s.arena[len(s.arena):cap(s.arena)])
-	entries := space[:s.total]
+	space := s.space[len(s.space)-2*s.total:]
+	entries, drafts := space[:s.total], space[s.total:]
 	ends := make([]int, len(s.counts))
 	for partition := 1; partition < len(ends); partition++ {
 		ends[partition] = ends[partition-1] + s.counts[partition-1]
 	}
-	for at := 0; at < len(s.arena); {
-		partition := binary.LittleEndian.Uint16(s.arena[at:])
-		at += partitionSize
-		key, value, end, _ := measure(s.arena[at:])
-		entries[ends[partition]] = entry{sortWord(s.arena[at+key+len(s.shared) : at+value]), uint32(at), uint32(end)}
-		ends[partition]++
-		at += end
+	order, from := ordering{arena: s.arena, scratch: drafts}, place{depth: len(s.shared)}
+	var at uint32
+	for i := range drafts {
+		e := drafts[len(drafts)-1-i]
+		end := &ends[e.at]
+		if e.at = at; i < s.outdated {
+			e.word = sortWord(order.text(e, from))
+		}
+		entries[*end] = e
+		*end++
+		at += e.size
 	}
-	order := ordering{arena: s.arena, scratch: space[s.total:]}
 	for partition, end := range ends {
-		order.sort(entries[end-s.counts[partition]:end], place{depth: len(s.shared)})
+		order.sort(entries[end-s.counts[partition]:end], from)
 	}
-	return &sortedBuffer{arena: s.arena, entries: entries, ends: ends}
+	return &sortedBuffer{arena: s.arena, entries: entries, ends: ends, distinct: !order.keysTied}
 }
 
 // sortedBuffer is the source of the records in a sorter's memory.
@@ -137,6 +145,7 @@ type sortedBuffer struct {
 	ends            []int
 	partition, done int
 	batch           []byte
+	distinct        bool
 	touched         byte
 }
 

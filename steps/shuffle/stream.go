@@ -1,40 +1,12 @@
 package shuffle
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"math"
 )
 
 // MaxPartitions is the most partitions that a run can hold.
 const MaxPartitions = math.MaxUint16
-
-// A rank says how far a record lies beyond one that sorts before it (offset-value coding).
-// Its top bits fall with the first column in which their keys differ, and the rest hold
-// that column. Of two records ranked against the same one, the lower rank sorts first,
-// and the other's rank holds against it too. So a merge compares no shared prefix twice.
-const (
-	columnBytes = 6
-	columnBits  = 8 * columnBytes
-	// Keys that agree for more columns than this all have the rank farOff.
-	columns = 1<<(64-columnBits) - 3
-
-	sameKey = 0
-	farOff  = 1
-	// laterPartition has the partition added to it.
-	laterPartition = (columns + 1) << columnBits
-	exhausted      = math.MaxUint64
-)
-
-// rankOf ranks a key against one that shares so many bytes with it, and is not the same.
-func rankOf(key []byte, shared int) uint64 {
-	column := uint(shared) / columnBytes
-	if column >= columns {
-		return farOff
-	}
-	return uint64(columns-column)<<columnBits | leadingWord(key[column*columnBytes:])>>(64-columnBits)
-}
 
 // Stream yields the records of sorted sources in order.
 type Stream struct {
@@ -56,8 +28,8 @@ type cursor struct {
 	Record
 	source source
 	rest   []byte
-	// last is a copy of the key that ended the batch before.
-	last []byte
+	// lastKey and lastValue are copies of as much as ranks need of the record that ended the batch before.
+	lastKey, lastValue []byte
 }
 
 // contender holds a cursor's rank against the record that last beat it or, as the winner, preceded it.
@@ -84,12 +56,12 @@ func (s *Stream) Next() bool {
 	}
 	tree, winner := s.tree, s.tree[0].cursor
 	rank := s.advance(winner)
-	if s.mayComeNext(rank) {
+	if rank == same {
 		return s.crown(contender{rank, winner})
 	}
 	for node := (winner + len(tree)) >> 1; node > 0; node >>= 1 {
 		rival := tree[node]
-		if rival.rank == rank && !s.mayComeNext(rank) {
+		if rival.rank == rank && rank != same {
 			winner, tree[node] = s.duel(rank, winner, rival.cursor)
 			continue
 		}
@@ -105,14 +77,14 @@ func (s *Stream) Next() bool {
 	return s.crown(contender{rank, winner})
 }
 
-// mayComeNext reports whether a record of that rank need not be compared with any other.
-func (s *Stream) mayComeNext(rank uint64) bool { return s.AnyValueOrder && rank == sameKey }
-
 // SameKey reports whether the current record has the key of the one before.
-func (s *Stream) SameKey() bool { return s.tree[0].rank == sameKey }
+func (s *Stream) SameKey() bool { return s.tree[0].rank < laterKey }
 
 // Stored reports whether the stream is one stored run, and so merges nothing.
 func (s *Stream) Stored() bool { return len(s.cursors) == 1 && s.sorted == nil }
+
+// Distinct reports whether it is known that no two records have the same key.
+func (s *Stream) Distinct() bool { return s.sorted != nil && s.sorted.distinct }
 
 // Err returns what ended the stream early.
 func (s *Stream) Err() error { return errors.Join(s.errs...) }
@@ -154,27 +126,27 @@ func (s *Stream) duel(rank uint64, i, j int) (winner int, loser contender) {
 		return i, contender{exhausted, j}
 	}
 	a, b := &s.cursors[i], &s.cursors[j]
-	if rank != sameKey {
-		switch shared := commonPrefix(a.Key, b.Key); {
-		case shared < len(a.Key) && (shared == len(b.Key) || b.Key[shared] < a.Key[shared]):
-			return j, contender{rankOf(a.Key, shared), i}
-		case shared < len(b.Key):
-			return i, contender{rankOf(b.Key, shared), j}
-		}
+	behind, swapped := uint64(same), false
+	if rank >= laterKey {
+		behind, swapped = byKey.compare(a.Key, b.Key)
 	}
-	if !s.AnyValueOrder && bytes.Compare(b.Value, a.Value) < 0 {
+	if behind == same && !s.AnyValueOrder {
+		behind, swapped = byValue.compare(a.Value, b.Value)
+	}
+	if swapped {
 		i, j = j, i
 	}
-	return i, contender{sameKey, j}
+	return i, contender{behind, j}
 }
 
 // advance moves a cursor to its next record and ranks that against the one before.
 func (s *Stream) advance(position int) uint64 {
 	c := &s.cursors[position]
-	partition, before := c.Partition, c.Key
+	partition, keyBefore, valueBefore := c.Partition, c.Key, c.Value
 	if len(c.rest) == 0 {
-		c.last = append(c.last[:0], before...)
-		before = c.last
+		c.lastKey = append(c.lastKey[:0], keyBefore...)
+		c.lastValue = append(c.lastValue[:0], valueBefore[:min(len(valueBefore), valueColumns*columnBytes)]...)
+		keyBefore, valueBefore = c.lastKey, c.lastValue
 		var err error
 		if c.Partition, c.rest, err = c.source.next(); len(c.rest) == 0 {
 			return s.end(position, err)
@@ -189,10 +161,15 @@ func (s *Stream) advance(position int) uint64 {
 	if c.Partition != partition {
 		return laterPartition + uint64(c.Partition)
 	}
-	if shared := commonPrefix(before, c.Key); shared < len(c.Key) {
-		return rankOf(c.Key, shared)
+	if shared := commonPrefix(keyBefore, c.Key); shared < len(c.Key) {
+		return byKey.of(c.Key, shared)
 	}
-	return sameKey
+	if !s.AnyValueOrder {
+		if shared := commonPrefix(valueBefore, c.Value); shared < len(c.Value) {
+			return byValue.of(c.Value, shared)
+		}
+	}
+	return same
 }
 
 func (s *Stream) end(position int, err error) uint64 {
@@ -203,15 +180,4 @@ func (s *Stream) end(position int, err error) uint64 {
 		s.errs = append(s.errs, err)
 	}
 	return exhausted
-}
-
-// leadingWord returns the first 8 bytes of text as a number, padded with zeros.
-func leadingWord(text []byte) uint64 {
-	if cap(text) >= 8 {
-		// Reading past the length is cheaper than a loop, and the excess is masked off.
-		return binary.BigEndian.Uint64(text[:8]) &^ (math.MaxUint64 >> (8 * uint(len(text))))
-	}
-	var padded [8]byte
-	copy(padded[:], text)
-	return binary.BigEndian.Uint64(padded[:])
 }

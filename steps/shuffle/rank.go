@@ -1,0 +1,62 @@
+package shuffle
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// A rank says how far a record lies beyond one that sorts before it (offset-value coding).
+// Its top bits fall with the first column in which they differ, of the key or else of the
+// value, and the rest hold that column. Of two records ranked against the same one, the lower
+// rank sorts first, and the other's rank holds against it too. So a merge compares no shared
+// prefix twice.
+const (
+	columnBytes = 6
+	columnBits  = 8 * columnBytes
+	// Texts that agree for more columns than these all have the lowest rank of their kind.
+	valueColumns = 1 << 8
+	keyColumns   = 1<<(64-columnBits) - valueColumns - 5
+
+	same       = 0
+	laterValue = 1 << columnBits
+	laterKey   = laterValue + (valueColumns+1)<<columnBits
+	// laterPartition has the partition added to it.
+	laterPartition = laterKey + (keyColumns+1)<<columnBits
+	exhausted      = math.MaxUint64
+)
+
+// ranking is the range of ranks for keys, or for values.
+type ranking struct{ lowest, columns uint64 }
+
+var byKey, byValue = ranking{laterKey, keyColumns}, ranking{laterValue, valueColumns}
+
+// of ranks a text against an earlier one that shares so many bytes with it.
+func (r ranking) of(text []byte, shared int) uint64 {
+	column := uint64(shared) / columnBytes
+	if column >= r.columns {
+		return r.lowest
+	}
+	return r.lowest + (r.columns-column)<<columnBits | leadingWord(text[column*columnBytes:])>>(64-columnBits)
+}
+
+// compare ranks the later of two texts against the other, and reports whether that is a.
+func (r ranking) compare(a, b []byte) (rank uint64, aIsLater bool) {
+	switch shared := commonPrefix(a, b); {
+	case shared < len(a) && (shared == len(b) || b[shared] < a[shared]):
+		return r.of(a, shared), true
+	case shared < len(b):
+		return r.of(b, shared), false
+	}
+	return same, false
+}
+
+// leadingWord returns the first 8 bytes of text as a number, padded with zeros.
+func leadingWord(text []byte) uint64 {
+	if cap(text) >= 8 {
+		// Reading past the length is cheaper than a loop, and the excess is masked off.
+		return binary.BigEndian.Uint64(text[:8]) &^ (math.MaxUint64 >> (8 * uint(len(text))))
+	}
+	var padded [8]byte
+	copy(padded[:], text)
+	return binary.BigEndian.Uint64(padded[:])
+}

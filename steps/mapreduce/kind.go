@@ -45,7 +45,11 @@ type execution struct {
 	// memory is for the large buffers; a map-only or sample task has none.
 	memory []byte
 	// batch gathers a command's input. Commands run one after another.
-	batch  []byte
+	batch []byte
+	// held is the buffer for a passage.
+	held []byte
+	// found holds the paths of programs.
+	found  map[string]string
 	output task.Output
 	// lastWrite, if set, finishes storing the output. It uses neither memory nor batch.
 	lastWrite func() error
@@ -139,7 +143,7 @@ func newExecution(store infra.Store, attempt *steps.Attempt) (*execution, error)
 	}
 	body := attempt.Job.Step.MapReduce
 	e := &execution{
-		Attempt: attempt, store: store, settings: settings,
+		Attempt: attempt, store: store, settings: settings, found: map[string]string{},
 		env:     hadoop.TaskEnv(attempt.Job, attempt.Env, attempt.Work.Mappers, attempt.Work.Reducers),
 		order:   keyorder.Order{Spec: settings.SortBy, Separator: settings.KeyFieldSeparator},
 		reducer: reductionOf(body.Reducer), combiner: reductionOf(body.Combiner),

@@ -34,7 +34,7 @@ func TestAMapperReadsALocalFileAsItReadsAnObject(t *testing.T) {
 			line += []string{"\n", "\n", "\n", "\r", "\r\n", "|", ""}[random.IntN(7)]
 			text.WriteString(strings.Repeat(line, 1+random.IntN(200<<10)/(len(line)+1)))
 		}
-		body := flow.MapReduce{Mapper: shell("cksum"), Split: flow.Split{Max: bulkSize + random.Int64N(2<<20)}}
+		body := flow.MapReduce{Mapper: shell("cksum"), Split: flow.Split{Max: smallInput + random.Int64N(2<<20)}}
 		properties := rapid.SampledFrom([][]string{nil, nil, {"textinputformat.record.delimiter=|"}}).Draw(t, "properties")
 		local := newRig(t, dir, body, properties...)
 		local.localInput(text.String())
@@ -48,12 +48,12 @@ func TestAMapperReadsALocalFileAsItReadsAnObject(t *testing.T) {
 func TestALocalFileMustNotChangeUntilItsMapperHasEnded(t *testing.T) {
 	const change = `cat >/dev/null; echo x >> local-input`
 	r := newRig(t, t.TempDir(), flow.MapReduce{Mapper: shell(change)})
-	r.localInput(strings.Repeat("line\n", bulkSize))
+	r.localInput(strings.Repeat("line\n", smallInput))
 	if failure := r.failure(); failure.Class != task.Fatal || !strings.Contains(failure.Message, "local-input changed") {
 		t.Errorf("got %+v", failure)
 	}
 
 	r = newRig(t, t.TempDir(), flow.MapReduce{Mapper: shell(`wc -l | tr -d ' '; rm local-input`)})
-	r.localInput(strings.Repeat("line\n", bulkSize))
+	r.localInput(strings.Repeat("line\n", smallInput))
 	expect(t, r.run(), "131072\n")
 }

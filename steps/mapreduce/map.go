@@ -157,7 +157,7 @@ func mapperOf(step *flow.Step, s task.Split) flow.Command {
 }
 
 func (e *execution) mapper(s task.Split, number int) process.Spec {
-	return e.program("mapper", mapperOf(&e.Job.Step, s), e.mapEnv(s, number), split.Content(s))
+	return e.program("mapper", mapperOf(&e.Job.Step, s), e.mapEnv(s, number))
 }
 
 func (e *execution) mapEnv(s task.Split, number int) []string {

@@ -7,7 +7,6 @@ import (
 	"github.com/jobflow/jobflow/steps/fold"
 	"github.com/jobflow/jobflow/steps/keyorder"
 	"github.com/jobflow/jobflow/steps/shuffle"
-	"github.com/jobflow/jobflow/steps/split"
 )
 
 // mapping takes the mappers' output through the combiner, and sorts it.
@@ -59,7 +58,7 @@ func (m *mapping) combine(ctx context.Context, position int) error {
 		return m.foldGroups(records, m.combiner.fold, m.out.addPair)
 	}
 	s := m.Work.Splits[position]
-	spec := m.program("combiner", m.combiner.command, m.mapEnv(s, m.Work.First+position), split.Content(s))
+	spec := m.program("combiner", m.combiner.command, m.mapEnv(s, m.Work.First+position))
 	return m.filter(ctx, spec, m.linesOf(records, m.settings.ReduceInputSeparator), m.out.addLines)
 }
 

@@ -1,10 +1,12 @@
 package mapreduce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
@@ -12,23 +14,12 @@ import (
 	"github.com/jobflow/jobflow/steps/record"
 )
 
-const (
-	// batchSize is how much input is gathered for one write to a command.
-	batchSize = 256 << 10
-	// bulkSize is the input from which a command's pipes are tuned for throughput.
-	bulkSize = 128 << 10
-)
+// smallInput is the most input for which a command's pipes are not tuned for throughput.
+const smallInput = 128 << 10
 
-// sink takes whole lines, each ending in LF, and does not keep them.
-type sink func(lines []byte) error
-
-// source hands all of its lines to a sink.
-type source func(sink) error
-
-func (e *execution) program(name string, command flow.Command, env []string, inputSize int64) process.Spec {
+func (e *execution) program(name string, command flow.Command, env []string) process.Spec {
 	return process.Spec{
-		Name: name, Command: command, Dir: e.Dir, Env: env, FlowDir: e.Job.Dir,
-		Feed: true, Bulk: inputSize >= bulkSize,
+		Name: name, Command: command, Dir: e.Dir, Env: env, FlowDir: e.Job.Dir, Feed: true, Found: e.found,
 		Log: e.Stderr, Status: e.Status, ReporterPrefix: e.settings.ReporterPrefix,
 		Timeout: e.settings.Timeout, OKExit: e.Job.Step.OKExit, AnyExit: !e.settings.NonZeroExitIsFailure,
 	}
@@ -41,32 +32,98 @@ func (e *execution) filter(ctx context.Context, spec process.Spec, from source, 
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	child, err := process.Start(ctx, spec)
-	if err != nil {
-		return err
-	}
-	fed := make(chan struct{})
-	go func() {
-		defer close(fed)
-		if err := from(cancellable(ctx, stdinOf(child))); err != nil {
-			stop(err)
-		}
-		child.CloseInput()
-	}()
-	if err := drain(child, spec.Name, to); err != nil {
-		stop(err)
-		// The command may be waiting to write, and so not see that it is to stop.
-		_, _ = io.Copy(io.Discard, child)
-	}
-	counters, err := child.Wait()
-	if err != nil {
+	p := &passage{ctx: ctx, stop: stop, spec: spec, to: to, held: e.held[:0]}
+	if err := from(cancellable(ctx, p.take)); err != nil {
 		stop(err)
 	}
-	<-fed
-	if ctx.Err() != nil {
+	p.finish()
+	if e.held = p.held; ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return e.addCounters(counters)
+	return e.addCounters(p.counters)
+}
+
+// passage is one run of a program. It starts the program only once it knows whether the input is
+// small. One goroutine then does for both ends, which saves a short command a seventh of its time.
+type passage struct {
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	spec process.Spec
+	to   sink
+	// held is the input that came before the program started.
+	held  []byte
+	child *process.Process
+	// collecting holds the goroutine that takes the output, if there is one.
+	collecting sync.WaitGroup
+	// closed says that the program reads no more.
+	closed   bool
+	counters flow.Counters
+}
+
+// take is the sink for the program's input.
+func (p *passage) take(lines []byte) (err error) {
+	if p.child != nil {
+		return p.write(lines)
+	}
+	if len(p.held)+len(lines) <= smallInput {
+		p.held = append(p.held, lines...)
+		return nil
+	}
+	p.spec.Bulk = true
+	if p.child, err = process.Start(p.ctx, p.spec); err != nil {
+		return err
+	}
+	p.collecting.Go(p.collect)
+	return cmp.Or(p.write(p.held), p.write(lines))
+}
+
+// write drops what the program no longer reads. The source still runs to its end,
+// so that counters and checks of the input do not depend on timing.
+func (p *passage) write(lines []byte) (err error) {
+	if !p.closed {
+		_, err = p.child.Write(lines)
+		p.closed = errors.Is(err, process.ErrInputClosed)
+	}
+	if p.closed {
+		return nil
+	}
+	return err
+}
+
+// finish ends the input, and waits for the program. Any failure is left as the context's cause.
+func (p *passage) finish() {
+	if p.child == nil {
+		var err error
+		if p.child, err = process.Start(p.ctx, p.spec); err != nil {
+			p.stop(err)
+			return
+		}
+		rest := p.held[p.child.Offer(p.held):]
+		if len(rest) == 0 {
+			p.child.CloseInput()
+			p.collect()
+			return
+		}
+		p.collecting.Go(p.collect)
+		if err := p.write(rest); err != nil {
+			p.stop(err)
+		}
+	}
+	p.child.CloseInput()
+	p.collecting.Wait()
+}
+
+// collect hands on the program's output, and waits for it to end.
+func (p *passage) collect() {
+	err := drain(p.child, p.spec.Name, p.to)
+	if err != nil {
+		p.stop(err)
+		// The command may be waiting to write, and so not see that it is to stop.
+		_, _ = io.Copy(io.Discard, p.child)
+	}
+	if p.counters, err = p.child.Wait(); err != nil {
+		p.stop(err)
+	}
 }
 
 func cancellable(ctx context.Context, to sink) sink {
@@ -75,22 +132,6 @@ func cancellable(ctx context.Context, to sink) sink {
 			return err
 		}
 		return to(lines)
-	}
-}
-
-// stdinOf drops what a command no longer reads. The source still runs to its end,
-// so that counters and checks of the input do not depend on timing.
-func stdinOf(child *process.Process) sink {
-	closed := false
-	return func(lines []byte) (err error) {
-		if !closed {
-			_, err = child.Write(lines)
-			closed = errors.Is(err, process.ErrInputClosed)
-		}
-		if closed {
-			return nil
-		}
-		return err
 	}
 }
 
@@ -115,42 +156,4 @@ func drain(child *process.Process, name string, to sink) error {
 			return err
 		}
 	}
-}
-
-// flush hands on the batch.
-func (e *execution) flush(to sink) error {
-	lines := e.batch
-	if e.batch = lines[:0]; len(lines) == 0 {
-		return nil
-	}
-	return to(lines)
-}
-
-// addLine adds a line to the batch, and hands that on if it is full.
-func (e *execution) addLine(key []byte, separator string, value []byte, to sink) error {
-	if e.batch = record.AppendLine(e.batch, key, separator, value); len(e.batch) < batchSize {
-		return nil
-	}
-	return e.flush(to)
-}
-
-// addLines adds count equal lines.
-func (e *execution) addLines(key []byte, separator string, value []byte, count int64, to sink) error {
-	width := len(key) + len(separator) + len(value) + 1
-	for count > 0 {
-		start := len(e.batch)
-		e.batch = record.AppendLine(e.batch, key, separator, value)
-		made := int64(1)
-		for made < count && len(e.batch) < batchSize {
-			more := min(made, count-made)
-			e.batch = append(e.batch, e.batch[start:start+int(more)*width]...)
-			made += more
-		}
-		if count -= made; len(e.batch) >= batchSize {
-			if err := e.flush(to); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

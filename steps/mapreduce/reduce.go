@@ -6,7 +6,6 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/steps/fold"
 	"github.com/jobflow/jobflow/steps/shuffle"
-	"github.com/jobflow/jobflow/steps/split"
 )
 
 // fetch starts to merge the task's segments.
@@ -30,8 +29,7 @@ func (e *execution) runMerge(ctx context.Context) error {
 func (e *execution) runReduce(ctx context.Context) (err error) {
 	merged := e.fetch(ctx)
 	defer merged.Close()
-	// Repeated records take little room, so even a small input may be many lines.
-	e.lastWrite, err = e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index, bulkSize)
+	e.lastWrite, err = e.reduce(ctx, newCursor(merged.Stream, merged.Err), e.ID.Index)
 	return err
 }
 
@@ -39,7 +37,7 @@ func (e *execution) runReduce(ctx context.Context) (err error) {
 func (e *execution) reduceHere(ctx context.Context, stream *shuffle.Stream) error {
 	records := newCursor(stream, stream.Err)
 	for partition := range e.Work.Reducers {
-		finish, err := e.reduce(ctx, records, partition, split.Content(e.Work.Splits[0]))
+		finish, err := e.reduce(ctx, records, partition)
 		if err == nil {
 			err = finish()
 		}
@@ -50,14 +48,14 @@ func (e *execution) reduceHere(ctx context.Context, stream *shuffle.Stream) erro
 	return nil
 }
 
-// reduce writes the part of one partition, whose input is about size bytes. The caller must finish it.
-func (e *execution) reduce(ctx context.Context, records *cursor, partition int, size int64) (finish func() error, err error) {
+// reduce writes the part of one partition. The caller must finish it.
+func (e *execution) reduce(ctx context.Context, records *cursor, partition int) (finish func() error, err error) {
 	records.partition, records.groups = partition, 0
 	out := e.keep(ctx, e.newPart(ctx, partition), 0)
 	err = records.err()
 	// As in Hadoop, an empty partition gives an empty part, whatever the reducer would print.
 	if records.inPartition() {
-		err = e.applyReducer(ctx, records, size, out)
+		err = e.applyReducer(ctx, records, out)
 	}
 	if err != nil {
 		out.discard()
@@ -75,9 +73,9 @@ func (e *execution) reduce(ctx context.Context, records *cursor, partition int, 
 	}, nil
 }
 
-func (e *execution) applyReducer(ctx context.Context, records *cursor, size int64, out *part) error {
+func (e *execution) applyReducer(ctx context.Context, records *cursor, out *part) error {
 	if command := e.reducer.command; !command.IsZero() {
-		spec := e.program("reducer", command, e.env.Reduce(e.as(records.partition)), size)
+		spec := e.program("reducer", command, e.env.Reduce(e.as(records.partition)))
 		return e.filter(ctx, spec, e.linesOf(records, e.settings.ReduceInputSeparator), out.printed(e.settings.ReduceOutput))
 	}
 	separator, to := e.settings.OutputSeparator, cancellable(ctx, out.write)

@@ -148,6 +148,12 @@ func (p *pipe) writeFrom(file syscall.Conn, offset int64, data []byte) (n int, e
 	return n, cmp.Or(controlErr, err)
 }
 
+// offer makes one write that does not wait. Whatever keeps it from writing, write finds too.
+func (p *pipe) offer(data []byte) (n int) {
+	_ = p.raw.Control(func(fd uintptr) { n, _ = unix.Write(int(fd), data) })
+	return max(n, 0)
+}
+
 func (p *pipe) write(data []byte, call func(int, []byte) (int, error)) (int, error) {
 	written := 0
 	for written < len(data) {

@@ -37,6 +37,8 @@ type Spec struct {
 	Env []string
 	// FlowDir is the flow's folder, where a file that was not staged may be found.
 	FlowDir string
+	// Found, if set, remembers where programs are for the next command with the same Dir and PATH.
+	Found map[string]string
 
 	// Feed connects standard input to Process.Write. Otherwise it is empty.
 	Feed bool
@@ -45,9 +47,9 @@ type Spec struct {
 	// Bulk tunes the pipes for megabytes of data, at some cost in latency.
 	Bulk bool
 
-	// Origin, if set, returns a local file and the offset at which it holds the bytes of the
-	// current Write, or nil. The command is then lent the file's pages, which spares a copy.
-	Origin func() (file syscall.Conn, offset int64)
+	// Origin, if set, returns a local file and the offset at which it holds the data of a
+	// Write, or nil. The command is then lent the file's pages, which spares a copy.
+	Origin func(data []byte) (file syscall.Conn, offset int64)
 
 	// Log takes standard error, in whole lines, less the reporter lines. It may be nil.
 	Log io.Writer
@@ -131,13 +133,16 @@ func (p *Process) launch() (release func(), err error) {
 // Write feeds standard input, blocking until all of data is taken. It returns
 // ErrInputClosed once the command reads no more; Wait tells whether that is a failure.
 func (p *Process) Write(data []byte) (int, error) {
-	if p.spec.Origin != nil && p.spec.Bulk {
-		if file, offset := p.spec.Origin(); file != nil {
+	if p.spec.Origin != nil {
+		if file, offset := p.spec.Origin(data); file != nil {
 			return p.streams.stdin.writeFrom(file, offset, data)
 		}
 	}
 	return p.streams.stdin.write(data, unix.Write)
 }
+
+// Offer feeds standard input as much of data as it takes without waiting, and returns how much.
+func (p *Process) Offer(data []byte) int { return p.streams.stdin.offer(data) }
 
 // CloseInput ends standard input.
 func (p *Process) CloseInput() { p.streams.stdin.close() }
@@ -164,7 +169,8 @@ func (p *Process) supervise(ctx context.Context, release func()) {
 	drained := p.streams.drain(p.stderr, p.spec.Stdout)
 	disarm := context.AfterFunc(ctx, p.terminate)
 	if p.spec.Timeout > 0 {
-		go p.watchProgress()
+		// Most commands end long before then, and so need no goroutine.
+		defer time.AfterFunc(p.spec.Timeout, p.watchProgress).Stop()
 	}
 
 	waitErr := p.cmd.Wait()

@@ -33,7 +33,7 @@ func startCommand(spec *Spec, pipes *streams) (*exec.Cmd, error) {
 	}
 	if words := plainWords(spec.Command.Shell); len(words) > 0 && !needsBash(spec.Env, words[0]) {
 		// Whatever keeps this from starting, bash deals with in its own way below.
-		if cmd, err := startProgram(spec, pipes, LookPath(words[0], spec.Dir, spec.Env), words); err == nil {
+		if cmd, err := startProgram(spec, pipes, spec.lookPath(words[0]), words); err == nil {
 			return cmd, nil
 		}
 	}
@@ -47,7 +47,7 @@ func startCommand(spec *Spec, pipes *streams) (*exec.Cmd, error) {
 func startList(spec *Spec, pipes *streams, args []string) (*exec.Cmd, error) {
 	program := inFolder(spec.Dir, args[0])
 	if !isRunnable(program) {
-		program = LookPath(args[0], spec.Dir, spec.Env)
+		program = spec.lookPath(args[0])
 	}
 	cmd, err := startProgram(spec, pipes, program, args)
 	if errors.Is(err, syscall.ENOEXEC) && isText(readHead(program)) {
@@ -80,6 +80,16 @@ func startProgram(spec *Spec, pipes *streams, program string, args []string) (*e
 func needsBash(env []string, program string) bool {
 	return isShellName(program) || strings.Contains(program, "=") ||
 		Getenv(env, "BASH_ENV") != "" || Getenv(env, "BASH_FUNC_"+program+"%%") != ""
+}
+
+func (s *Spec) lookPath(name string) string {
+	if s.Found == nil {
+		return LookPath(name, s.Dir, s.Env)
+	}
+	if s.Found[name] == "" {
+		s.Found[name] = LookPath(name, s.Dir, s.Env)
+	}
+	return s.Found[name]
 }
 
 // LookPath finds a program as a shell would that runs in dir with env. It returns

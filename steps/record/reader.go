@@ -68,8 +68,8 @@ type Reader struct {
 	// delimited says that a delimiter came just before the unread bytes.
 	delimited bool
 	drained   bool
-	// verbatim counts the bytes before offset that Lines has just returned as they were.
-	verbatim int
+	// verbatim is what Lines has just returned, if the file holds the same bytes before offset.
+	verbatim []byte
 }
 
 // NewReader reads a span from source, which starts at span.From().
@@ -129,7 +129,7 @@ func (r *Reader) Record() (record []byte, offset int64, err error) {
 // Lines returns one or more records, each followed by one LF. It is the fast way
 // to read. After the last one the error is io.EOF.
 func (r *Reader) Lines() ([]byte, error) {
-	r.verbatim = 0
+	r.verbatim = nil
 	if len(r.delimiter) == 0 && !r.skipping && !r.dropMark && !r.done {
 		lines := r.wholeLines()
 		if lines == nil && !r.drained {
@@ -147,15 +147,15 @@ func (r *Reader) Lines() ([]byte, error) {
 		return nil, err
 	}
 	if n := len(record); r.offset-offset == int64(n+1) && record[:n+1][n] == '\n' {
-		r.verbatim = n + 1
+		r.verbatim = record[:n+1]
 	}
 	// The LF lands on the consumed terminator, or on the byte that fill keeps free.
 	return append(record, '\n'), nil
 }
 
-// Verbatim reports whether the file holds exactly what Lines last returned, and where.
-func (r *Reader) Verbatim() (offset int64, ok bool) {
-	return r.offset - int64(r.verbatim), r.verbatim > 0
+// Verbatim reports whether lines are what Lines last returned and the file holds exactly those, and where.
+func (r *Reader) Verbatim(lines []byte) (offset int64, ok bool) {
+	return r.offset - int64(len(lines)), len(lines) > 0 && len(lines) == len(r.verbatim) && &lines[0] == &r.verbatim[0]
 }
 
 // wholeLines consumes the buffered lines that end inside the span.
@@ -175,7 +175,7 @@ func (r *Reader) wholeLines() []byte {
 	if at := bytes.IndexByte(lines, '\r'); at >= 0 {
 		return withLineFeeds(lines[:at], lines[at:])
 	}
-	r.verbatim = len(lines)
+	r.verbatim = lines
 	return lines
 }
 

@@ -100,10 +100,10 @@ func (in *Input) Record() ([]byte, int64, error) {
 	return text, offset, in.explain(err)
 }
 
-// Origin returns the local file that holds exactly what Lines last returned, and where, or
-// else nil. Whoever reads it there must call Verify afterwards.
-func (in *Input) Origin() (syscall.Conn, int64) {
-	offset, verbatim := in.records.Verbatim()
+// Origin returns the local file that holds exactly the lines that Lines last returned, and where.
+// For any other bytes it returns nil. Whoever reads it there must call Verify afterwards.
+func (in *Input) Origin(lines []byte) (syscall.Conn, int64) {
+	offset, verbatim := in.records.Verbatim(lines)
 	if file, local := in.body.reader.(infra.OpenFile); local && verbatim && !Compressed(in.Split.File) {
 		return file, offset
 	}

@@ -23,6 +23,8 @@ const (
 	stride = 64
 	// endsAtOnce is more line ends than a stride of words usually has.
 	endsAtOnce = 12
+	// After lines of which the table missed seven in eight, it rests for so many times their bytes.
+	restFactor = 16
 )
 
 // repeat counts how often a line has come since it was passed on.
@@ -54,6 +56,8 @@ type Repeats struct {
 	shift uint
 	// held is at least the highest count in the table.
 	held int64
+	// missed counts the misses since Add was called. resting is how many bytes are to go straight through.
+	missed, resting int64
 	// evicted holds the lines that were passed on from the table since the last settle.
 	evicted []byte
 	// masks gives, for each length, the bits of the words that such a line fills. A long line has none.
@@ -78,9 +82,16 @@ func NewRepeats(memory []byte, pass func(line []byte, count int64) error, settle
 // Add takes lines that each end in LF, and returns their number.
 func (r *Repeats) Add(lines []byte) (count int64, err error) {
 	count = record.Count(lines)
-	if mostlyShort := int64(len(lines)) <= 2*shortLine*count; mostlyShort {
+	size := int64(len(lines))
+	if mostlyShort := size <= 2*shortLine*count; r.resting > 0 {
+		r.resting -= size
+	} else if mostlyShort {
+		r.missed = 0
 		if lines, err = r.addGroups(lines); err != nil {
 			return 0, err
+		}
+		if size >= fewLines && 8*r.missed > 7*count {
+			r.resting = restFactor * size
 		}
 	}
 	for len(lines) > 0 {
@@ -173,6 +184,7 @@ func (r *Repeats) countGroup(group []lookup) (missed uint64) {
 }
 
 func (r *Repeats) passMissed(lines []byte, first int, missed uint64) error {
+	r.missed += int64(bits.OnesCount64(missed))
 	for ; missed != 0; missed &= missed - 1 {
 		i := first + bits.TrailingZeros64(missed)
 		line := &r.group[i]

@@ -90,7 +90,9 @@ func (e *execution) apart(work func() error) (flow.Counters, error) {
 
 // runMapCached gets a run for each split, from the cache or else from its mapper, and merges them.
 func (e *execution) runMapCached(ctx context.Context) error {
-	shelf := shuffle.NewShelf(e.Temp)
+	share := len(e.memory) / 4
+	shelf := shuffle.NewShelf(e.memory[:share], e.Temp)
+	e.memory = e.memory[share:]
 	defer shelf.Clear()
 	missed, err := e.unmapped(ctx, func(_ int, entry *cache.Entry) (facts cache.Facts, err error) {
 		err = shelf.Put(entry.Size, func(to io.Writer) (err error) {

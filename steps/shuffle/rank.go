@@ -17,7 +17,6 @@ const (
 	valueColumns = 1 << 8
 	keyColumns   = 1<<(64-columnBits) - valueColumns - 5
 
-	same       = 0
 	laterValue = 1 << columnBits
 	laterKey   = laterValue + (valueColumns+1)<<columnBits
 	// laterPartition has the partition added to it.
@@ -39,16 +38,9 @@ func (r ranking) of(text []byte, shared int) uint64 {
 	return r.lowest + (r.columns-column)<<columnBits | leadingWord(text[column*columnBytes:])>>(64-columnBits)
 }
 
-// compare ranks the later of two texts against the other, and reports whether that is a.
-func (r ranking) compare(a, b []byte) (rank uint64, aIsLater bool) {
-	switch shared := commonPrefix(a, b); {
-	case shared < len(a) && (shared == len(b) || b[shared] < a[shared]):
-		return r.of(a, shared), true
-	case shared < len(b):
-		return r.of(b, shared), false
-	}
-	return same, false
-}
+// sameAt ranks a cursor's record against an equal one. Each cursor has a rank of its own
+// for that, below laterValue, so that there is no tie to break.
+func sameAt(cursor int) uint64 { return uint64(cursor) }
 
 // leadingWord returns the first 8 bytes of text as a number, padded with zeros.
 func leadingWord(text []byte) uint64 {

@@ -1,6 +1,7 @@
 package shuffle
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"sync"
@@ -8,22 +9,33 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// Shelf keeps runs in one nameless file until they are merged.
+// Shelf keeps runs until they are merged: in one nameless file, or in memory if they are known to fit.
 type Shelf struct {
 	folder string
 
-	mu   sync.Mutex
-	file *os.File
-	end  int64
-	runs []*io.SectionReader
+	mu sync.Mutex
+	// memory[used:] is free.
+	memory []byte
+	used   int64
+	file   *os.File
+	end    int64
+	runs   []*io.SectionReader
 }
 
-// NewShelf returns a shelf in a folder, which it creates if need be.
-func NewShelf(folder string) *Shelf { return &Shelf{folder: folder} }
+// NewShelf returns a shelf in memory, which may be nil, and a folder, which it creates if need be.
+func NewShelf(memory []byte, folder string) *Shelf { return &Shelf{memory: memory, folder: folder} }
 
 // Put keeps the run that write writes, unless that fails. Calls that give room, the
 // most that the run can take, may be concurrent. One that gives 0 must be alone.
 func (s *Shelf) Put(room int64, write func(io.Writer) error) error {
+	if space := s.take(room); space != nil {
+		to := bytes.NewBuffer(space)
+		if err := write(to); err != nil {
+			return err
+		}
+		s.add(io.NewSectionReader(bytes.NewReader(to.Bytes()), 0, int64(to.Len())), 0)
+		return nil
+	}
 	start, err := s.reserve(room)
 	if err != nil {
 		return infra.DiskError(s.folder, err)
@@ -32,10 +44,26 @@ func (s *Shelf) Put(room int64, write func(io.Writer) error) error {
 	if err := write(to); err != nil {
 		return err
 	}
+	s.add(io.NewSectionReader(s.file, start, to.at-start), to.at)
+	return nil
+}
+
+// add notes a run, and where it ends in the file.
+func (s *Shelf) add(run *io.SectionReader, end int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.runs, s.end = append(s.runs, io.NewSectionReader(s.file, start, to.at-start)), max(s.end, to.at)
-	return nil
+	s.runs, s.end = append(s.runs, run), max(s.end, end)
+}
+
+// take returns memory with that capacity, or nil.
+func (s *Shelf) take(room int64) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if room == 0 || s.used+room > int64(len(s.memory)) {
+		return nil
+	}
+	s.used += room
+	return s.memory[s.used-room : s.used-room : s.used]
 }
 
 func (s *Shelf) reserve(room int64) (start int64, err error) {
@@ -82,5 +110,5 @@ func (s *Shelf) Clear() {
 	if s.file != nil {
 		_ = s.file.Close()
 	}
-	s.file, s.end, s.runs = nil, 0, nil
+	s.file, s.end, s.used, s.runs = nil, 0, 0, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -255,4 +256,22 @@ func TestASorterKnowsWhetherItsKeysAreDistinct(t *testing.T) {
 			t.Fatalf("Distinct is %v for %q", got, keys)
 		}
 	})
+}
+
+func TestAShelfMergesRunsFromMemoryAndFromItsFile(t *testing.T) {
+	for _, budget := range []int{0, 100, 1 << 10} {
+		shelf := NewShelf(make([]byte, budget), t.TempDir())
+		var want []row
+		for i, room := range []int64{60, 0, 60, 30, 60} {
+			r := row{key: fmt.Sprint(9 - i), value: "value"}
+			want = slices.Insert(want, 0, r)
+			must(t, shelf.Put(room, func(to io.Writer) error {
+				return WriteRun(to, func(w *Writer) error { return w.Add(&Record{Key: []byte(r.key), Value: []byte(r.value), Count: 1}) })
+			}))
+		}
+		if got := rowsOf(shelf.Merged()); !slices.Equal(got, want) {
+			t.Errorf("with %d bytes of memory: got %v, want %v", budget, got, want)
+		}
+		shelf.Clear()
+	}
 }

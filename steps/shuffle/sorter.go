@@ -30,7 +30,7 @@ type Sorter struct {
 // NewSorter sorts in memory, and spills to folder, which it creates if need be.
 func NewSorter(memory []byte, partitions int, folder string) *Sorter {
 	memory = memory[:min(len(memory), math.MaxUint32)]
-	return &Sorter{arena: memory[:0:len(memory)], space: view[entry](memory), counts: make([]int, partitions), spills: NewShelf(folder)}
+	return &Sorter{arena: memory[:0:len(memory)], space: view[entry](memory), counts: make([]int, partitions), spills: NewShelf(nil, folder)}
 }
 
 // Add takes a copy of a record that occurs count times.

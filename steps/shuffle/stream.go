@@ -56,12 +56,12 @@ func (s *Stream) Next() bool {
 	}
 	tree, winner := s.tree, s.tree[0].cursor
 	rank := s.advance(winner)
-	if rank == same {
+	if rank < laterValue {
 		return s.crown(contender{rank, winner})
 	}
 	for node := (winner + len(tree)) >> 1; node > 0; node >>= 1 {
 		rival := tree[node]
-		if rival.rank == rank && rank != same {
+		if rival.rank == rank {
 			winner, tree[node] = s.duel(rank, winner, rival.cursor)
 			continue
 		}
@@ -126,17 +126,18 @@ func (s *Stream) duel(rank uint64, i, j int) (winner int, loser contender) {
 		return i, contender{exhausted, j}
 	}
 	a, b := &s.cursors[i], &s.cursors[j]
-	behind, swapped := uint64(same), false
-	if rank >= laterKey {
-		behind, swapped = byKey.compare(a.Key, b.Key)
+	order, ofA, ofB := byKey, a.Key, b.Key
+	if rank < laterKey || string(a.Key) == string(b.Key) {
+		if s.AnyValueOrder || string(a.Value) == string(b.Value) {
+			return i, contender{sameAt(j), j}
+		}
+		order, ofA, ofB = byValue, a.Value, b.Value
 	}
-	if behind == same && !s.AnyValueOrder {
-		behind, swapped = byValue.compare(a.Value, b.Value)
+	shared := commonPrefix(ofA, ofB)
+	if shared < len(ofA) && (shared == len(ofB) || ofB[shared] < ofA[shared]) {
+		return j, contender{order.of(ofA, shared), i}
 	}
-	if swapped {
-		i, j = j, i
-	}
-	return i, contender{behind, j}
+	return i, contender{order.of(ofB, shared), j}
 }
 
 // advance moves a cursor to its next record and ranks that against the one before.
@@ -169,7 +170,7 @@ func (s *Stream) advance(position int) uint64 {
 			return byValue.of(c.Value, shared)
 		}
 	}
-	return same
+	return sameAt(position)
 }
 
 func (s *Stream) end(position int, err error) uint64 {

@@ -62,10 +62,14 @@ type ordering struct {
 func (o *ordering) sort(entries []entry, from place) {
 	o.distribute(entries)
 	insertByWord(entries)
-	for start, end := 0, 1; start < len(entries); start, end = end, end+1 {
+	for start, end, cold := 0, 1, 0; start < len(entries); start, end = end, end+1 {
 		word := entries[start].word
 		for end < len(entries) && entries[end].word == word {
 			end++
+		}
+		if end-start > 1 && end > cold {
+			cold = min(start+2*warmed, len(entries))
+			o.warmTies(entries[start:cold])
 		}
 		switch {
 		case end-start == 1:
@@ -78,9 +82,21 @@ func (o *ordering) sort(entries []entry, from place) {
 	}
 }
 
+// warmTies is warm for the entries that tie, whose groups are often too small to be warmed one by one.
+func (o *ordering) warmTies(entries []entry) {
+	touched := o.touched
+	for i := 1; i < len(entries); i++ {
+		a, b := entries[i-1], entries[i]
+		if a.word != b.word {
+			a.at, b.at = 0, 0
+		}
+		touched += o.arena[a.at] + o.arena[b.at]
+	}
+	o.touched = touched
+}
+
 func (o *ordering) breakTie(entries []entry, from place) {
 	if len(entries) <= fewRecords {
-		o.touched += warm(o.arena, entries)
 		o.insertByRecord(entries, from)
 		return
 	}

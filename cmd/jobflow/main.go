@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	_ "github.com/jobflow/jobflow/cmd/jobflow/heap"
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/report"
 )
@@ -33,7 +34,6 @@ type exitError struct {
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
 
 func main() {
-	spaceCollectionsOut()
 	os.Exit(execute(os.Args))
 }
 

@@ -29,6 +29,8 @@ const (
 	sharedMemory  = 512 << 20
 	minSlotMemory = 32 << 20
 	maxSlotMemory = 256 << 20
+
+	workSuffix = ".work"
 )
 
 // Executor runs attempts. It is safe for concurrent use.
@@ -114,25 +116,28 @@ func (e *Executor) NewAttempt(job *steps.Job, id task.Attempt, work task.Work) *
 	}
 	attempt.Env = append(os.Environ(), "JOBFLOW_ROOT="+job.Root, "JOBFLOW_ATTEMPT_ID="+id.ID())
 	if !job.InPlace {
-		attempt.Dir = filepath.Join(attempt.Temp, "work")
+		attempt.Dir = workFolder(attempt)
 	}
 	attempt.Env = append(attempt.Env, "PWD="+attempt.Dir)
 	if len(job.Artifacts) > 0 {
-		attempt.Env = append(attempt.Env, "JOBFLOW_FILES="+filepath.Join(attempt.Temp, "work"))
+		attempt.Env = append(attempt.Env, "JOBFLOW_FILES="+workFolder(attempt))
 	}
 	for _, name := range slices.Sorted(maps.Keys(job.Step.Env)) {
 		attempt.Env = append(attempt.Env, name+"="+job.Step.Env[name])
 	}
-	inFolder := func(artifact steps.Artifact) string { return filepath.Join(attempt.Temp, "work", artifact.Name) }
+	inFolder := func(artifact steps.Artifact) string { return filepath.Join(workFolder(attempt), artifact.Name) }
 	if classPath := steps.ClassPath(job.Artifacts, inFolder, cmp.Or(job.Step.Env["CLASSPATH"], os.Getenv("CLASSPATH"), ".")); classPath != "" {
 		attempt.Env = append(attempt.Env, "CLASSPATH="+classPath)
 	}
 	return attempt
 }
 
+// workFolder holds an attempt's staged files. It lies beside Temp, which most attempts then never make.
+func workFolder(attempt *steps.Attempt) string { return attempt.Temp + workSuffix }
+
 // Clear removes an attempt's files from this host.
 func Clear(attempt *steps.Attempt) {
-	for _, path := range []string{attempt.Temp, attempt.OutputDir(), attempt.ValuesFile()} {
+	for _, path := range []string{workFolder(attempt), attempt.Temp, attempt.OutputDir(), attempt.ValuesFile()} {
 		RemoveFolder(path)
 	}
 }
@@ -148,7 +153,7 @@ func (e *Executor) execute(ctx context.Context, attempt *steps.Attempt) (task.Ou
 			return task.Output{}, err
 		}
 	}
-	if files := filepath.Join(attempt.Temp, "work"); !job.InPlace || len(job.Artifacts) > 0 {
+	if files := workFolder(attempt); !job.InPlace || len(job.Artifacts) > 0 {
 		if err := os.MkdirAll(files, 0o700); err != nil {
 			return task.Output{}, err
 		}

@@ -43,6 +43,16 @@ type place struct {
 	line    int64
 }
 
+// Expect starts in the background what the first program would otherwise wait for.
+func Expect() {
+	go func() {
+		// A failure is met again, and reported, when a program starts.
+		if p, err := orphans.reserve(); err == nil {
+			p.release()
+		}
+	}()
+}
+
 // reserve finds a blank line, before the fork, so that a full disk refuses the command.
 func (w *watcher) reserve() (place, error) {
 	w.mu.Lock()

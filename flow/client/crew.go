@@ -16,6 +16,7 @@ import (
 	"github.com/jobflow/jobflow/infra/emr"
 	"github.com/jobflow/jobflow/steps"
 	"github.com/jobflow/jobflow/steps/cluster"
+	"github.com/jobflow/jobflow/steps/process"
 )
 
 // ErrStepDown is the cause with which to cancel a run's context so that the run is
@@ -98,6 +99,9 @@ func (w *crew) start(ctx context.Context, take func() (*coordinator.Charge, erro
 		return nil, err
 	}
 	w.Executor.Kinds = w.kinds
+	if !w.Root.Remote() {
+		process.Expect()
+	}
 	charge, err := take()
 	if err != nil {
 		return nil, err

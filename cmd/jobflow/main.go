@@ -65,7 +65,6 @@ func newApp() *cli.App {
 
 func execute(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), interruptions()...)
-	defer stop()
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, stop)
 	offerSelfToSteps()

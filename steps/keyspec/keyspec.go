@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Key selects a stretch of a record's key. Fields and characters (bytes) count from 1.
@@ -58,10 +59,12 @@ func Parse(options string) (Spec, error) {
 	return spec, nil
 }
 
-var keyPattern = regexp.MustCompile(`^(\d{1,9})(?:\.(\d{1,9}))?[nr]*(?:,(\d{1,9})(?:\.(\d{1,9}))?[nr]*)?$`)
+var keyPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{1,9})(?:\.(\d{1,9}))?[nr]*(?:,(\d{1,9})(?:\.(\d{1,9}))?[nr]*)?$`)
+})
 
 func parseKey(position string) (Key, error) {
-	match := keyPattern.FindStringSubmatch(position)
+	match := keyPattern().FindStringSubmatch(position)
 	if match == nil {
 		return Key{}, errors.New("write a key as -kFIELD[.CHAR][,FIELD[.CHAR]], followed by n for numbers or r for reverse, as in -k2,2nr")
 	}

@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+# The tag leaves out a Markdown renderer that is never used, but is initialised at every start.
+BUILD := CGO_ENABLED=0 go build -tags urfave_cli_no_docs -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 
 .PHONY: build test test-localstack demo-fleet bench soak fuzz ci dist clean
 

@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /jobflow ./cmd/jobflow
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags urfave_cli_no_docs -trimpath -ldflags='-s -w' -o /jobflow ./cmd/jobflow
 
 # Tasks need a shell and the usual text tools. Build on this image to add what yours run.
 FROM debian:trixie-slim

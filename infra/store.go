@@ -60,6 +60,9 @@ type Write struct {
 	Class     Class
 	// Volatile skips the sync, for data that can be made again after a power cut.
 	Volatile bool
+	// Deferred lets a power cut take a local object away, whole, until the store's next
+	// write that is neither this nor Volatile, such as the journal entry that names it.
+	Deferred bool
 }
 
 // Listing selects what List yields.

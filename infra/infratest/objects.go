@@ -19,7 +19,7 @@ import (
 )
 
 func testRoundTrip(f folder) {
-	for i, w := range []infra.Write{{}, {Volatile: true}, {Class: infra.OneZone}} {
+	for i, w := range []infra.Write{{}, {Volatile: true}, {Deferred: true}, {Class: infra.OneZone}} {
 		for _, body := range []string{"", "hello"} {
 			name := fmt.Sprintf("%d/%d/file", i, len(body))
 			put, err := f.store.Put(f.ctx, f.at(name), []byte(body), w)

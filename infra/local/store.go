@@ -19,9 +19,9 @@ import (
 )
 
 // NewStore returns the store of absolute file paths. Its conditions hold across processes.
-func NewStore() infra.Store { return store{} }
+func NewStore() infra.Store { return store{new(arrears)} }
 
-type store struct{}
+type store struct{ arrears *arrears }
 
 func (store) Now() time.Time { return time.Now() }
 

@@ -149,3 +149,22 @@ func BenchmarkListTenThousandFolders(b *testing.B) {
 		}
 	}
 }
+
+func TestNoSyncedWriteOvertakesADeferredOne(t *testing.T) {
+	store, dir := local.NewStore(), t.TempDir()
+	scratch, entry := filepath.Join(dir, "scratch"), filepath.Join(dir, "entry")
+	_, err := store.Put(t.Context(), filepath.Join(scratch, "part"), nil, infra.Write{Deferred: true})
+	must(t, err)
+
+	// A link to itself is a folder that cannot be synced.
+	must(t, os.RemoveAll(scratch), os.Symlink(scratch, scratch))
+	for range 2 {
+		if _, err := store.Put(t.Context(), entry, nil, infra.Write{}); err == nil {
+			t.Fatal("the entry was written before the part was safe")
+		}
+	}
+
+	must(t, os.Remove(scratch))
+	_, err = store.Put(t.Context(), entry, nil, infra.Write{IfAbsent: true})
+	must(t, err)
+}

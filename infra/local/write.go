@@ -34,11 +34,11 @@ func (s store) Put(ctx context.Context, path string, body []byte, w infra.Write)
 	return d.Commit()
 }
 
-func (store) Create(ctx context.Context, path string, w infra.Write) (infra.Draft, error) {
+func (s store) Create(ctx context.Context, path string, w infra.Write) (infra.Draft, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	d := &draft{ctx: ctx, path: path, options: w, unsynced: []string{filepath.Dir(path)}}
+	d := &draft{ctx: ctx, path: path, options: w, arrears: s.arrears, unsynced: []string{filepath.Dir(path)}}
 	err := d.open()
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = d.makeFolder(filepath.Dir(path)); err == nil {
@@ -56,6 +56,7 @@ type draft struct {
 	ctx     context.Context
 	path    string
 	options infra.Write
+	arrears *arrears
 	file    *os.File
 	// temp is the file's hidden name, if it has one.
 	temp string
@@ -117,10 +118,7 @@ func (d *draft) Commit() (infra.Object, error) {
 	}
 	info, err := d.seal()
 	if err == nil {
-		err = d.publish()
-	}
-	if err == nil && !d.options.Volatile {
-		err = syncFolders(d.unsynced)
+		err = d.publishSafely()
 	}
 	switch {
 	case err == nil:
@@ -149,6 +147,23 @@ func (d *draft) seal() (fs.FileInfo, error) {
 
 func (d *draft) link(name string) error {
 	return unix.Linkat(unix.AT_FDCWD, d.file.Name(), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
+}
+
+// publishSafely is publish with the syncs of folders that the options ask for.
+func (d *draft) publishSafely() error {
+	switch {
+	case d.options.Volatile:
+		return d.publish()
+	case d.options.Deferred:
+		defer d.arrears.add(d.unsynced)
+		return d.publish()
+	}
+	if err := d.arrears.settle(); err != nil {
+		return err
+	} else if err := d.publish(); err != nil {
+		return err
+	}
+	return syncFolders(d.unsynced)
 }
 
 // publish gives the file its name: by a link if the name is free, which needs no

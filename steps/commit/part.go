@@ -74,7 +74,7 @@ func (w *PartWriter) spill() (err error) {
 		w.upload, err = w.store.BeginUpload(w.ctx, infra.Join(output, w.part.Name))
 		w.stored = w.upload
 	} else {
-		w.object, err = w.store.Create(w.ctx, scratchPath(w.attempt, w.part.Name), infra.Write{})
+		w.object, err = w.store.Create(w.ctx, scratchPath(w.attempt, w.part.Name), infra.Write{Deferred: true})
 		w.stored = w.object
 	}
 	if err != nil {

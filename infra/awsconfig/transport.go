@@ -1,6 +1,7 @@
 package awsconfig
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,8 @@ const (
 	stallLimit = 20 * time.Second
 	// firstStallLimit applies until the service has answered once.
 	firstStallLimit = 8 * time.Second
+	// smallBody fits in a connection's write buffer along with the headers.
+	smallBody = 28 << 10
 )
 
 var errStalled = errors.New("the server stopped answering")
@@ -45,12 +48,8 @@ func (s *Service) Do(request *http.Request) (*http.Response, error) {
 	w := &watch{ctx: ctx, cancel: cancel, limit: limit + silence, host: request.URL.Scheme + "://" + request.URL.Host}
 	w.timer = time.AfterFunc(w.limit, func() { cancel(errStalled) })
 
-	request = request.WithContext(ctx)
-	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = &sentBody{request.Body, w}
-	}
 	sent := time.Now()
-	response, err := s.http.Do(request)
+	response, err := s.send(request.WithContext(ctx), w)
 	w.answered.Store(true)
 	w.timer.Stop()
 	if err != nil {
@@ -60,6 +59,23 @@ func (s *Service) Do(request *http.Request) (*http.Response, error) {
 	s.observe(response, sent)
 	response.Body = &receivedBody{response.Body, w}
 	return response, nil
+}
+
+func (s *Service) send(request *http.Request, w *watch) (*http.Response, error) {
+	switch {
+	case request.Body == nil || request.Body == http.NoBody:
+	case request.ContentLength > 0 && request.ContentLength <= smallBody:
+		// net/http sends the headers in a packet of their own, unless it can see that the body is in memory.
+		body := make([]byte, request.ContentLength)
+		_, err := io.ReadFull(request.Body, body)
+		if err := errors.Join(err, request.Body.Close()); err != nil {
+			return nil, err
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	default:
+		request.Body = &sentBody{request.Body, w}
+	}
+	return s.http.Do(request)
 }
 
 // watch ends a request whose timer runs out.

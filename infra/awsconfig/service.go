@@ -71,6 +71,7 @@ func (s *Service) observe(response *http.Response, sent time.Time) {
 // Call makes a request until it succeeds, fails for good, or has failed for too long.
 // request is told whether an earlier try may have taken effect.
 func (s *Service) Call(ctx context.Context, request func(repeated bool) error) error {
+	growStack(0)
 	var firstFailure time.Time
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, longestPause) {
 		start := time.Now()

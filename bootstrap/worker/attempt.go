@@ -69,7 +69,7 @@ func (s *session) execute(ctx context.Context, a *attempt) *task.Result {
 	setup := s.w.leaving
 	group.Go(func() error { return s.refresh(setup, headLife) })
 	group.Go(func() (err error) {
-		job, err = s.job(setup, a)
+		job, err = s.jobs.get(setup, a.User, a.Errand)
 		return err
 	})
 	began := time.Now()

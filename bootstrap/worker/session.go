@@ -12,7 +12,6 @@ import (
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
-	"github.com/jobflow/jobflow/steps"
 )
 
 const (
@@ -20,8 +19,6 @@ const (
 	headLife = time.Second
 	// orphanLeases is after how many of its leases a missing coordinator's tasks are stopped.
 	orphanLeases = 20
-	// cachedJobs is how many of a run's jobs are remembered.
-	cachedJobs = 16
 )
 
 type sessionKey struct {
@@ -36,6 +33,7 @@ type session struct {
 	wake chan struct{}
 	// reading lets one goroutine fetch the head for all.
 	reading chan struct{}
+	jobs    *jobs
 
 	mu       sync.Mutex
 	attempts []*attempt
@@ -44,7 +42,6 @@ type session struct {
 	headRead time.Time
 	// over says that the coordinator wants nothing more.
 	over bool
-	jobs map[string]*steps.Job
 }
 
 // enter adds an attempt to its session, which it opens if need be.
@@ -54,7 +51,7 @@ func (w *worker) enter(working context.Context, a *attempt) *session {
 	key := sessionKey{a.Run, a.Epoch}
 	s := w.sessions[key]
 	if s == nil {
-		s = &session{sessionKey: key, w: w, wake: make(chan struct{}, 1), reading: make(chan struct{}, 1), jobs: map[string]*steps.Job{}}
+		s = &session{sessionKey: key, w: w, wake: make(chan struct{}, 1), reading: make(chan struct{}, 1), jobs: newJobs(w.Store, w.Root, key.run)}
 		w.sessions[key] = s
 		w.work.Go(func() { s.report(working) })
 	}
@@ -105,28 +102,6 @@ func (s *session) leave(a *attempt, result *task.Result) {
 	}
 	s.mu.Unlock()
 	infra.Wake(s.wake)
-}
-
-func (s *session) job(ctx context.Context, a *attempt) (*steps.Job, error) {
-	s.mu.Lock()
-	job := s.jobs[a.Attempt.Job]
-	s.mu.Unlock()
-	if job != nil {
-		return job, nil
-	}
-	job, err := steps.LoadJob(ctx, s.w.Store, s.w.Root, a.User, a.Attempt.Job)
-	if err != nil {
-		return nil, err
-	} else if job.Run != a.Run || job.InPlace || job.OnCluster {
-		return nil, errors.New("the task's job is not one that this run gives to a fleet")
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.jobs) >= cachedJobs {
-		clear(s.jobs)
-	}
-	s.jobs[job.ID] = job
-	return job, nil
 }
 
 // refresh reads the run's head, unless it has been read within maxAge, and acts on it.

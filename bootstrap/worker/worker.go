@@ -6,6 +6,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -184,7 +185,7 @@ func (w *worker) consume(polling, working context.Context) {
 		for _, message := range w.receive(polling, w.Root.TaskQueue(w.Fleet), room, min(w.Lease, maxHidden)) {
 			assignment, err := task.Decode[task.Assignment](message.Body)
 			if err == nil {
-				err = checkNames(assignment.Run, assignment.User, assignment.Attempt.Job, assignment.Attempt.Kind)
+				err = checkNames(assignment.Run, assignment.User, assignment.Attempt.Job, assignment.Attempt.Kind, cmp.Or(assignment.Crate, assignment.Attempt.Job))
 			}
 			if err != nil {
 				w.reject(working, w.tasks, message, err)

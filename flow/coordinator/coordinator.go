@@ -11,6 +11,7 @@ import (
 
 	"github.com/jobflow/jobflow/bootstrap/executor"
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/flow/machine"
@@ -62,6 +63,7 @@ type coordinator struct {
 	recorder *recorder
 	lease    *lease
 	fleets   *fleets
+	packer   *crate.Packer
 
 	// ctx ends when the coordinator does; abort ends it with the reason.
 	ctx   context.Context
@@ -94,7 +96,7 @@ func Run(parent context.Context, config Config, charge *Charge) error {
 		jobs: map[string]*activeJob{}, paths: map[string]string{}, nearby: map[task.Attempt]*nearbyAttempt{},
 	}
 	c.recorder, c.lease = newRecorder(charge.journal, config.Root.Remote()), newLease(config.Store, config.Root, charge.head)
-	c.fleets = newFleets(c)
+	c.fleets, c.packer = newFleets(c), &crate.Packer{Store: config.Store}
 	c.spawn(func() error {
 		// A first head that came after the journal's end would make an ended run look live again.
 		if !c.await(c.lease.held) {

@@ -22,6 +22,8 @@ const turnWait = 100 * time.Millisecond
 // activeJob is a step's job, from its preparation to the step's end.
 type activeJob struct {
 	prepare.Ready
+	// crate names the object that the job shares with others, if any.
+	crate  string
 	cancel context.CancelFunc
 	// littered says that tasks have left data in the job's scratch folder.
 	littered bool
@@ -37,7 +39,7 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 	c.lastReady = ready
 	c.work.Go(func() {
 		defer close(ready)
-		job, event := c.Preparer.Job(ctx, request)
+		job, event := c.makeJob(ctx, request)
 		// No task starts before the results that it follows from are safe.
 		if !c.await(stored) {
 			return
@@ -49,12 +51,29 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 			}
 		}
 		c.call(func() {
-			if active.Ready = job; job.Job != nil && ctx.Err() == nil {
+			if active.Ready, active.crate = job, event.Job.Crate; job.Job != nil && ctx.Err() == nil {
 				c.paths[job.Job.ID] = preparation.Path
 			}
 			c.handle(event)
 		})
 	})
+}
+
+// makeJob prepares a job, and stores a command that workers will have to read.
+func (c *coordinator) makeJob(ctx context.Context, request prepare.Request) (prepare.Ready, machine.Prepared) {
+	ready, event := c.Preparer.Job(ctx, request)
+	switch {
+	case ready.Job == nil:
+	case ready.Saved:
+		event.Job.Crate = request.Crate
+	case request.Lane != machine.Here:
+		name, err := c.packer.Save(c.ctx, ready.Job)
+		if err != nil {
+			return prepare.Ready{}, machine.Prepared{Path: request.Path, Failure: task.FailureOf(err, task.Transient)}
+		}
+		ready.Saved, event.Job.Crate = true, name
+	}
+	return ready, event
 }
 
 // slotsFor says how many slots a job should be planned for.

@@ -27,7 +27,7 @@ func (c *coordinator) send(dispatches []machine.Dispatch) {
 		if byFleet == nil {
 			byFleet = map[string][]task.Assignment{}
 		}
-		byFleet[d.Lane] = append(byFleet[d.Lane], task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Attempt: d.Attempt, Work: work})
+		byFleet[d.Lane] = append(byFleet[d.Lane], task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Errand: task.Errand{Attempt: d.Attempt, Crate: active.crate}, Work: work})
 	}
 	for name, assignments := range byFleet {
 		c.fleets.send(name, assignments)

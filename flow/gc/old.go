@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/jobflow/jobflow/bootstrap/staging"
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/flow/ticks"
@@ -83,29 +84,37 @@ func (p *pass) takeInventory(ctx context.Context) (*inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects = slices.DeleteFunc(objects, func(o infra.Object) bool { return path.Base(o.Path) != steps.JobName })
-	return stock, each(objects, func(object infra.Object) error { return p.inspectJob(ctx, object, stock) })
+	objects = slices.DeleteFunc(objects, func(o infra.Object) bool {
+		return path.Base(o.Path) != steps.JobName && path.Base(o.Path) != crate.FileName
+	})
+	return stock, each(objects, func(object infra.Object) error { return p.inspectJobs(ctx, object, stock) })
 }
 
-func (p *pass) inspectJob(ctx context.Context, object infra.Object, stock *inventory) error {
+func (p *pass) inspectJobs(ctx context.Context, object infra.Object, stock *inventory) error {
 	data, _, err := infra.ReadAll(ctx, p.store, object.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	// A job that a power cut has damaged is of no use to any run, and counts as having none.
-	job, err := task.Decode[steps.Job](data)
+	jobs, err := crate.Decode(object.Path, data)
 	if _, newer := errors.AsType[*task.NewerFormatError](err); newer {
 		return fmt.Errorf("%s: %w", object.Path, err)
 	}
+	// A job that a power cut has damaged is of no use to any run, and counts as having none.
+	var r *run
+	if len(jobs) > 0 {
+		r = p.runs[jobs[0].Run]
+	}
 	// A job with no run may be that of one submitted during this pass.
-	r := p.runs[job.Run]
 	spent := r != nil && p.isOld(r) || r == nil && p.now.Sub(object.Modified) > day
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if stock.add(slices.Concat(job.Artifacts, job.Bootstrap.Artifacts), !spent); spent {
-		stock.spent = append(stock.spent, strings.TrimSuffix(object.Path, "/"+steps.JobName))
+	for _, job := range jobs {
+		stock.add(slices.Concat(job.Artifacts, job.Bootstrap.Artifacts), !spent)
+	}
+	if spent {
+		stock.spent = append(stock.spent, strings.TrimSuffix(object.Path, "/"+path.Base(object.Path)))
 	}
 	return nil
 }

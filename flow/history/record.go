@@ -153,6 +153,8 @@ type Planned struct {
 	Outline steps.Outline `json:"outline"`
 	Output  string        `json:"output,omitempty"`
 	Pool    string        `json:"pool,omitempty"`
+	// Crate names the object that the job shares with others, if it is not stored by itself.
+	Crate string `json:"crate,omitempty"`
 	// Staged lists the user's files that the job took, so that a change to one can be seen.
 	Staged []Staged `json:"staged,omitempty"`
 }

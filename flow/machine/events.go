@@ -97,6 +97,8 @@ type Preparation struct {
 	InPlace bool
 	// Job is the id of an earlier job of this step, to be kept if it still can be.
 	Job string
+	// Crate is where that job is stored, if it is in one.
+	Crate string
 	// Committing says that the output may already be that job's.
 	Committing bool
 	// Wary asks for a job that does not depend on cache entries staying.

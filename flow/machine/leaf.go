@@ -61,7 +61,7 @@ func (m *Machine) startLeaf(n *node) error {
 		preparation.Step.Files, preparation.Step.Archives, preparation.Step.Libjars = own.Files, own.Archives, own.Libjars
 	}
 	if past := m.run.Step(n.path); past.Job != nil {
-		preparation.Job, preparation.Committing = past.Job.ID, past.Committing != nil
+		preparation.Job, preparation.Crate, preparation.Committing = past.Job.ID, past.Job.Crate, past.Committing != nil
 		// A job that has run tasks is finished, not cancelled, after another's failure.
 		if len(past.Job.Attempts) > 0 {
 			m.markStarted(n)

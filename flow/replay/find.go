@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
@@ -33,13 +34,14 @@ type trail struct {
 	found   bool
 	id      task.Attempt
 	path    string
+	crate   string
 	outputs [][]*task.Output
 }
 
 func (t *trail) note(record history.Record) {
 	if job := record.Planned; job != nil {
 		if id, ok := attemptOf(t.wanted, job); ok {
-			t.found, t.id, t.path, t.outputs = true, id, record.Path, nil
+			t.found, t.id, t.path, t.crate, t.outputs = true, id, record.Path, job.Crate, nil
 			for _, stage := range job.Outline.Stages {
 				t.outputs = append(t.outputs, make([]*task.Output, stage.Tasks))
 			}
@@ -79,7 +81,7 @@ func find(ctx context.Context, store infra.Store, kinds steps.Kinds, root layout
 	} else if !t.found {
 		return subject{}, ErrUnknownTask
 	}
-	job, err := steps.LoadJob(ctx, store, root, run.Submission.User, t.id.Job)
+	job, err := crate.LoadJob(ctx, store, root, run.Submission.User, t.crate, t.id.Job)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return subject{}, fmt.Errorf("the job of step %s is not stored: a command that runs beside the coordinator is kept only if it fails", t.path)

@@ -48,14 +48,20 @@ func (a Attempt) ID() string {
 	return fmt.Sprintf("attempt%s_%d", strings.TrimPrefix(a.TaskID(), "task"), a.Number)
 }
 
+// Errand is an attempt, and where its job is stored.
+type Errand struct {
+	Attempt Attempt `json:"attempt"`
+	// Crate names the object that the job shares with others, if it is not stored by itself.
+	Crate string `json:"crate,omitempty"`
+}
+
 // Assignment asks a worker for one attempt. It holds no command: those come from the root.
 type Assignment struct {
 	Run   string `json:"run"`
 	Epoch int    `json:"epoch"`
-	// User and Attempt.Job locate the stored job.
-	User    string  `json:"user"`
-	Attempt Attempt `json:"attempt"`
-	Work    Work    `json:"work,omitzero"`
+	User  string `json:"user"`
+	Errand
+	Work Work `json:"work,omitzero"`
 	// Backlog says that so many tasks follow that a worker may fetch its next one early.
 	Backlog bool `json:"backlog,omitempty"`
 }

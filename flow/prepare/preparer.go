@@ -88,14 +88,14 @@ type Request struct {
 type Ready struct {
 	Job  *steps.Job
 	Plan steps.Plan
-	// Saved says that both are in the staging area. A command that runs here needs no copy there.
+	// Saved says that both are in the staging area. A command is left for the coordinator to store, if it must.
 	Saved bool
 }
 
 // Job prepares a step, and returns the event that tells the machine how it went.
 func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Prepared) {
 	event := machine.Prepared{Path: request.Path}
-	ready, restored, err := p.restore(ctx, request.Job)
+	ready, restored, err := p.restore(ctx, request.Crate, request.Job)
 	if restored && !request.Committing {
 		if changed := p.changedInput(ctx, ready); changed != "" {
 			request.Say(request.Path + " starts over: its input " + changed + " has changed")
@@ -161,7 +161,7 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if job.Step.MapReduce == nil {
 		job.Files = files
 	}
-	ready = Ready{Job: job, Saved: job.Step.MapReduce != nil || request.Lane != machine.Here}
+	ready = Ready{Job: job, Saved: job.Step.MapReduce != nil || request.Lane == machine.Cluster}
 	slots := 1
 	if job.Step.MapReduce != nil {
 		slots = request.Slots()

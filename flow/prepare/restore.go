@@ -6,18 +6,19 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 )
 
 // restore loads an earlier coordinator's job. One that is gone or damaged is planned
 // again. A store that does not answer is an error, so that the job keeps its finished tasks.
-func (p *Preparer) restore(ctx context.Context, id string) (ready Ready, restored bool, err error) {
+func (p *Preparer) restore(ctx context.Context, crateName, id string) (ready Ready, restored bool, err error) {
 	if id == "" {
 		return Ready{}, false, nil
 	}
 	store := &watchedReader{Reader: p.store}
-	job, err := steps.LoadJob(ctx, store, p.root, p.submission.User, id)
+	job, err := crate.LoadJob(ctx, store, p.root, p.submission.User, crateName, id)
 	if err != nil {
 		return Ready{}, false, store.fault
 	}

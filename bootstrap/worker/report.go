@@ -15,6 +15,7 @@ import (
 
 const (
 	// reportInterval is how soon a running attempt is first reported. Quicker ones send only their result.
+	// It is also how long an assignment may take before the attempts that still wait are handed back.
 	reportInterval = 200 * time.Millisecond
 	maxHeartbeat   = 3 * time.Second
 	// linger keeps a session, with its head and jobs, for the run's next task.
@@ -31,9 +32,9 @@ type outbox struct {
 
 func (o *outbox) empty() bool { return len(o.results)+len(o.claimed)+len(o.receipts) == 0 }
 
-func (o *outbox) takeReceipt(a *attempt) {
-	if a.receipt != "" {
-		o.receipts, a.receipt = append(o.receipts, a.receipt), ""
+func (o *outbox) takeReceipt(d *delivery) {
+	if d.receipt != "" {
+		o.receipts, d.receipt = append(o.receipts, d.receipt), ""
 	}
 }
 
@@ -89,10 +90,10 @@ func (s *session) collect() (report task.Report, receipts []string, news bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	report = task.Report{Worker: s.w.Executor.Name, Lease: s.w.Lease}
-	for _, a := range s.attempts {
-		if a.started {
-			report.Running = append(report.Running, a.live.Progress())
-			s.outbox.takeReceipt(a)
+	for _, d := range s.deliveries {
+		if !d.started.IsZero() && !d.gathering() {
+			report.Running = append(report.Running, d.current.live.Progress())
+			s.answer(d)
 		}
 	}
 	box := s.outbox

@@ -11,7 +11,6 @@ import (
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/task"
-	"github.com/jobflow/jobflow/infra"
 )
 
 const (
@@ -35,20 +34,20 @@ type session struct {
 	reading chan struct{}
 	jobs    *jobs
 
-	mu       sync.Mutex
-	attempts []*attempt
-	outbox   outbox
-	head     history.Head
-	headRead time.Time
+	mu         sync.Mutex
+	deliveries []*delivery
+	outbox     outbox
+	head       history.Head
+	headRead   time.Time
 	// over says that the coordinator wants nothing more.
 	over bool
 }
 
-// enter adds an attempt to its session, which it opens if need be.
-func (w *worker) enter(working context.Context, a *attempt) *session {
+// enter adds a delivery to its session, which it opens if need be.
+func (w *worker) enter(working context.Context, d *delivery) *session {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	key := sessionKey{a.Run, a.Epoch}
+	key := sessionKey{d.Run, d.Epoch}
 	s := w.sessions[key]
 	if s == nil {
 		s = &session{sessionKey: key, w: w, wake: make(chan struct{}, 1), reading: make(chan struct{}, 1), jobs: newJobs(w.Store, w.Root, key.run)}
@@ -57,7 +56,7 @@ func (w *worker) enter(working context.Context, a *attempt) *session {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.attempts = append(s.attempts, a)
+	s.deliveries = append(s.deliveries, d)
 	return s
 }
 
@@ -67,41 +66,15 @@ func (s *session) close() bool {
 	defer s.w.mu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.attempts) > 0 || !s.outbox.empty() {
+	if len(s.deliveries) > 0 || !s.outbox.empty() {
 		return false
 	}
 	delete(s.w.sessions, s.sessionKey)
 	return true
 }
 
-// admit marks an attempt as running here, and reports whether it is still wanted.
-func (s *session) admit(a *attempt) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	a.started = true
-	return s.wants(a)
-}
-
 func (s *session) wants(a *attempt) bool {
 	return !s.over && !slices.Contains(s.head.Stop, a.Attempt.ID())
-}
-
-func (s *session) noteClaimed(a *attempt) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.outbox.claimed = append(s.outbox.claimed, a.Attempt)
-	s.outbox.takeReceipt(a)
-}
-
-func (s *session) leave(a *attempt, result *task.Result) {
-	s.mu.Lock()
-	s.attempts = slices.DeleteFunc(s.attempts, func(other *attempt) bool { return other == a })
-	if result != nil {
-		s.outbox.results = append(s.outbox.results, *result)
-		s.outbox.takeReceipt(a)
-	}
-	s.mu.Unlock()
-	infra.Wake(s.wake)
 }
 
 // refresh reads the run's head, unless it has been read within maxAge, and acts on it.
@@ -122,12 +95,13 @@ func (s *session) refresh(ctx context.Context, maxAge time.Duration) error {
 	defer s.mu.Unlock()
 	s.head, s.headRead = head, began
 	s.over = err != nil || head.State.Ended() || head.Epoch != s.epoch
-	for _, a := range s.attempts {
+	for _, d := range s.deliveries {
+		a := d.current
 		// A coordinator that was only paused hears of orphans as handed back.
 		if orphaned || !s.wants(a) {
 			a.stop()
 		}
-		s.w.slots.lend(a.seat, slices.Contains(head.Yielded, a.Attempt.ID()))
+		s.w.slots.lend(d.seat, slices.Contains(head.Yielded, a.Attempt.ID()))
 	}
 	return nil
 }

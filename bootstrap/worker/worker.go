@@ -1,6 +1,6 @@
 // Package worker consumes a fleet's tasks.
 //
-// A worker claims each attempt under the root, tells the run's coordinator that it
+// A worker claims each assignment under the root, tells the run's coordinator that it
 // has it, and then deletes the message. From there its reports are the lease, so a
 // task may take longer than SQS would keep a message hidden.
 package worker
@@ -185,7 +185,7 @@ func (w *worker) consume(polling, working context.Context) {
 		for _, message := range w.receive(polling, w.Root.TaskQueue(w.Fleet), room, min(w.Lease, maxHidden)) {
 			assignment, err := task.Decode[task.Assignment](message.Body)
 			if err == nil {
-				err = checkNames(assignment.Run, assignment.User, assignment.Attempt.Job, assignment.Attempt.Kind, cmp.Or(assignment.Crate, assignment.Attempt.Job))
+				err = checkAssignment(assignment)
 			}
 			if err != nil {
 				w.reject(working, w.tasks, message, err)
@@ -209,6 +209,14 @@ func (w *worker) receive(ctx context.Context, queue string, limit int, hidden ti
 		_ = infra.Sleep(ctx, 5*retryPause)
 	}
 	return messages
+}
+
+func checkAssignment(a task.Assignment) error {
+	names := []string{a.Run, a.User, cmp.Or(a.Claim, a.Run)}
+	for _, errand := range a.Errands() {
+		names = append(names, errand.Attempt.Job, errand.Attempt.Kind, cmp.Or(errand.Crate, errand.Attempt.Job))
+	}
+	return checkNames(names...)
 }
 
 // checkNames keeps a message from pointing outside the root's own folders.

@@ -17,7 +17,7 @@ type nearbyAttempt struct {
 
 func (c *coordinator) send(dispatches []machine.Dispatch) {
 	var byFleet map[string][]task.Assignment
-	for _, d := range dispatches {
+	for i, d := range dispatches {
 		active := c.jobs[d.Path]
 		work := active.Plan.Work(d.Attempt.Ref, d.Earlier)
 		if d.Lane == machine.Here || d.Lane == machine.Cluster {
@@ -27,7 +27,17 @@ func (c *coordinator) send(dispatches []machine.Dispatch) {
 		if byFleet == nil {
 			byFleet = map[string][]task.Assignment{}
 		}
-		byFleet[d.Lane] = append(byFleet[d.Lane], task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Errand: task.Errand{Attempt: d.Attempt, Crate: active.crate}, Work: work})
+		errand, assignments := task.Errand{Attempt: d.Attempt, Crate: active.crate}, byFleet[d.Lane]
+		if i > 0 && dispatches[i-1].Lead == d.Lead {
+			last := &assignments[len(assignments)-1]
+			last.Then = append(last.Then, errand)
+			continue
+		}
+		assignment := task.Assignment{Run: c.id, Epoch: c.epoch, User: c.user, Errand: errand, Work: work}
+		if d.Lead != d.Attempt {
+			assignment.Claim = d.Lead.ID()
+		}
+		byFleet[d.Lane] = append(assignments, assignment)
 	}
 	for name, assignments := range byFleet {
 		c.fleets.send(name, assignments)

@@ -40,7 +40,11 @@ func (m *Machine) dispatch() {
 			if j == nil {
 				break
 			}
-			m.launch(j, j.take(), l)
+			c, followers := &convoy{}, m.followers(j, l)
+			m.launch(j, j.take(), l, c)
+			for _, follower := range followers {
+				m.launch(follower, follower.take(), l, c)
+			}
 		}
 	}
 }

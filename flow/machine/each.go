@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/expr"
@@ -21,6 +22,8 @@ type batch struct {
 	backlog int
 	// held holds the steps that wait for the backlog to shrink.
 	held []*node
+	// paces estimates how long each command inside takes.
+	paces map[*flow.Step]time.Duration
 }
 
 func (m *Machine) markUnstarted(n *node) {
@@ -76,7 +79,7 @@ func (m *Machine) startEach(n *node) error {
 		e.condition = n.step.If
 	}
 	if n.body = e; n.batch == nil {
-		n.batch = &batch{turn: turn{age: n.age}}
+		n.batch = &batch{turn: turn{age: n.age}, paces: map[*flow.Step]time.Duration{}}
 	}
 	switch listed := m.run.Step(n.path).Listed; {
 	case source.Range != "":

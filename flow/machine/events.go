@@ -122,6 +122,9 @@ type Dispatch struct {
 	Path    string
 	Attempt task.Attempt
 	Lane    string
+	// Lead is the first attempt of those that share a message, a claim and a slot with
+	// this one: usually itself. Their dispatches are adjacent.
+	Lead task.Attempt
 	// Earlier holds the winners by stage and index. It changes with the next event.
 	Earlier [][]*task.Output
 }

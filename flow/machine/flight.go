@@ -22,11 +22,12 @@ const (
 
 // flight is an attempt that has been sent and has not come back.
 type flight struct {
-	id    task.Attempt
-	job   *job
-	lane  *lane
-	order int
-	sent  time.Time
+	id     task.Attempt
+	job    *job
+	lane   *lane
+	convoy *convoy
+	order  int
+	sent   time.Time
 	// heard is zero until a worker has claimed the attempt, and started until that worker has reported.
 	started, heard time.Time
 	worker         string
@@ -38,10 +39,11 @@ type flight struct {
 	stopped bool
 }
 
-func (m *Machine) launch(j *job, ref task.Ref, l *lane) {
+func (m *Machine) launch(j *job, ref task.Ref, l *lane, c *convoy) {
 	t := j.triesOf(ref)
 	id := task.Attempt{Job: j.ID, Ref: ref, Kind: task.KindOf(j.Outline.Stages[ref.Stage], ref.Stage), Number: m.attemptNumber(t)}
-	f := &flight{id: id, job: j, lane: l, order: m.next(), sent: m.now}
+	f := &flight{id: id, job: j, lane: l, convoy: c, order: m.next(), sent: m.now}
+	c.lead = cmp.Or(c.lead, id)
 	j.turn.served = f.order
 	t.attempts++
 	t.flying++
@@ -53,20 +55,22 @@ func (m *Machine) launch(j *job, ref task.Ref, l *lane) {
 }
 
 func (m *Machine) send(f *flight) {
-	m.effects.Send = append(m.effects.Send, Dispatch{Path: f.job.leaf.node.path, Attempt: f.id, Lane: f.lane.name, Earlier: f.job.Outputs})
+	m.effects.Send = append(m.effects.Send, Dispatch{Path: f.job.leaf.node.path, Attempt: f.id, Lane: f.lane.name, Lead: f.convoy.lead, Earlier: f.job.Outputs})
 }
 
 func (f *flight) count(change int) {
+	f.convoy.flying += change
 	if f.lane.flying += change; !f.lane.fleet() {
 		f.job.nearby += change
 	}
 }
 
 func (f *flight) occupy(change int) {
-	f.lane.used += change
 	f.job.running += change
-	f.job.turn.running += change
-	f.job.pool.running += change
+	slots := f.convoy.hold(change)
+	f.lane.used += slots
+	f.job.turn.running += slots
+	f.job.pool.running += slots
 }
 
 func (f *flight) yield(yielded bool) {
@@ -218,14 +222,15 @@ func (m *Machine) reclaim(l *lane) {
 // an attempt before they run it, so a message that was only slow does no harm.
 func (m *Machine) reissueVanished(l *lane) {
 	var unanswered []*flight
+	messages := map[*convoy]bool{}
 	for _, f := range m.flights {
 		if f.lane == l && f.heard.IsZero() {
-			unanswered = append(unanswered, f)
+			unanswered, messages[f.convoy] = append(unanswered, f), true
 		}
 	}
 	patience := l.lease() << min(l.reissues, 5)
 	overtaken := func(f *flight) bool { return f.order < l.answered && m.now.Sub(f.sent) > 4*patience }
-	if len(unanswered) == 0 || float64(l.used-len(unanswered)) >= l.offer.Share {
+	if len(unanswered) == 0 || float64(l.used-len(messages)) >= l.offer.Share {
 		l.busy = m.now
 	}
 	idle := m.now.Sub(l.busy) > patience
@@ -261,7 +266,7 @@ func (m *Machine) speculate(l *lane) {
 		}
 		mean := j.took / time.Duration(j.wins)
 		if m.now.Sub(cmp.Or(f.started, f.heard)) > max(stragglerFactor*mean, mean+stragglerMargin) {
-			m.launch(j, f.id.Ref, l)
+			m.launch(j, f.id.Ref, l, &convoy{})
 			room--
 		}
 	}

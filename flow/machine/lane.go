@@ -27,7 +27,7 @@ const clusterSteps = 256
 // lane counts what a run has on one set of slots.
 type lane struct {
 	name string
-	// flying counts the attempts under way, and used those of them that hold a slot.
+	// flying counts the attempts under way, and used the slots that they hold.
 	flying, used int
 	offer        scheduler.Offer
 	declined     map[string]bool
@@ -38,9 +38,9 @@ type lane struct {
 	reissues int
 	// answered is the order of the latest attempt that has come back.
 	answered int
-	// roundTrip and took estimate what a task costs beside its work, and the work.
+	// roundTrip and took estimate what a convoy costs beside its work, and the work.
 	roundTrip, took time.Duration
-	// away estimates the time from sending a task to its result, over the wins so far.
+	// away estimates the time from sending a convoy to its result, over the wins so far.
 	away time.Duration
 	wins int
 }
@@ -81,7 +81,7 @@ func (m *Machine) assists(l *lane) bool {
 	return m.settings.Assist && l.name == m.run.Submission.Fleet && len(m.lane(Here).declined) == 0
 }
 
-// limit is how many attempts a lane may hold.
+// limit is how many convoys a lane may hold.
 func (m *Machine) limit(l *lane) int {
 	switch {
 	case l.name == Here:
@@ -94,7 +94,7 @@ func (m *Machine) limit(l *lane) int {
 	return max(1, l.offer.Window) + l.prefetch()
 }
 
-// prefetch is how many tasks must be on their way for no slot to wait on the queues.
+// prefetch is how many convoys must be on their way for no slot to wait on the queues.
 func (l *lane) prefetch() int {
 	if l.took == 0 {
 		return 0
@@ -118,7 +118,11 @@ func (l *lane) observe(f *flight, result task.Result, now time.Time) {
 		return
 	}
 	delete(l.declined, result.Worker)
-	took, roundTrip := max(result.Took, time.Microsecond), max(now.Sub(f.sent)-result.Took, 0)
+	c := f.convoy
+	if c.took += result.Took; c.flying > 0 {
+		return
+	}
+	took, roundTrip := max(c.took, time.Microsecond), max(now.Sub(f.sent)-c.took, 0)
 	if l.took == 0 {
 		l.took, l.roundTrip, l.away = took, roundTrip, took+roundTrip
 	}

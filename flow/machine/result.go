@@ -75,6 +75,7 @@ func (m *Machine) win(j *job, result task.Result) {
 	t := j.triesOf(ref)
 	t.won = m.next()
 	j.took, j.wins = j.took+result.Took, j.wins+1
+	j.notePace(result.Took)
 	j.withdraw(ref.Index)
 	if t.flying > 0 {
 		m.stopFlights(func(f *flight) bool { return f.job == j && f.id.Ref == ref })

@@ -55,16 +55,24 @@ type Errand struct {
 	Crate string `json:"crate,omitempty"`
 }
 
-// Assignment asks a worker for one attempt. It holds no command: those come from the root.
+// Assignment asks a worker for an attempt, or a few short ones. It holds no command: those come from the root.
 type Assignment struct {
 	Run   string `json:"run"`
 	Epoch int    `json:"epoch"`
 	User  string `json:"user"`
 	Errand
 	Work Work `json:"work,omitzero"`
+	// Then holds commands to run afterwards on the same slot. They have no Work.
+	Then []Errand `json:"then,omitempty"`
+	// Claim is the name under which all are claimed, if not the first's id.
+	// An attempt has the same one however often it is sent.
+	Claim string `json:"claim,omitempty"`
 	// Backlog says that so many tasks follow that a worker may fetch its next one early.
 	Backlog bool `json:"backlog,omitempty"`
 }
+
+// Errands returns all that the assignment asks for, in order.
+func (a Assignment) Errands() []Errand { return append([]Errand{a.Errand}, a.Then...) }
 
 // Report tells a coordinator what one worker is doing and has done.
 type Report struct {

@@ -22,14 +22,21 @@ type jobs struct {
 	run   string
 
 	mu    sync.Mutex
-	reads map[source]func() (crate.Crate, error)
+	reads map[source]*read
 }
 
 // source names a crate, or else a job that is stored by itself.
 type source struct{ user, crate, job string }
 
+// read is the fetching of one object. jobs and err are set before done is closed.
+type read struct {
+	done chan struct{}
+	jobs crate.Crate
+	err  error
+}
+
 func newJobs(store infra.Reader, root layout.Root, run string) *jobs {
-	return &jobs{store: store, root: root, run: run, reads: map[source]func() (crate.Crate, error){}}
+	return &jobs{store: store, root: root, run: run, reads: map[source]*read{}}
 }
 
 func (j *jobs) get(ctx context.Context, user string, errand task.Errand) (*steps.Job, error) {
@@ -37,11 +44,8 @@ func (j *jobs) get(ctx context.Context, user string, errand task.Errand) (*steps
 	if from.crate == "" {
 		from.job = errand.Attempt.Job
 	}
-	stored, err := j.reader(ctx, from)()
+	stored, err := j.load(ctx, from)
 	if err != nil {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		delete(j.reads, from)
 		return nil, err
 	}
 	job, err := stored.Job(errand.Attempt.Job)
@@ -51,14 +55,26 @@ func (j *jobs) get(ctx context.Context, user string, errand task.Errand) (*steps
 	return job, err
 }
 
-func (j *jobs) reader(ctx context.Context, from source) func() (crate.Crate, error) {
+// load reads an object unless that has been done or begun. A failure is not remembered.
+func (j *jobs) load(ctx context.Context, from source) (crate.Crate, error) {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.reads[from] == nil {
+	r, begun := j.reads[from]
+	if !begun {
 		if len(j.reads) >= cachedObjects {
 			clear(j.reads)
 		}
-		j.reads[from] = sync.OnceValues(func() (crate.Crate, error) { return crate.Read(ctx, j.store, j.root, from.user, from.crate, from.job) })
+		r = &read{done: make(chan struct{})}
+		j.reads[from] = r
 	}
-	return j.reads[from]
+	j.mu.Unlock()
+	if !begun {
+		if r.jobs, r.err = crate.Read(ctx, j.store, j.root, from.user, from.crate, from.job); r.err != nil {
+			j.mu.Lock()
+			delete(j.reads, from)
+			j.mu.Unlock()
+		}
+		close(r.done)
+	}
+	<-r.done
+	return r.jobs, r.err
 }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jobflow/jobflow/flow/replay"
+	"github.com/jobflow/jobflow/localstack/faultproxy"
 )
 
 func TestABadLineOnAFleetIsFoundAndFixed(t *testing.T) {
@@ -47,5 +49,27 @@ steps:
 	s.exits(0, "gc", "--keep-runs", "0")
 	if left := len(s.objects(s.root.Join("staging"))); left > 0 || len(s.objects("s3://BUCKET/out")) != 2 {
 		t.Errorf("gc left %d staged objects, and the output %v", left, s.objects("s3://BUCKET/out"))
+	}
+}
+
+func TestItemsThatShareCratesAreReplayedResumedAndCollected(t *testing.T) {
+	s := newSite(t)
+	s.write("item.sh", `echo $JOBFLOW_ITEM >> $SITE/ran; echo item $JOBFLOW_ITEM; test $JOBFLOW_ITEM != 150 || test -e $SITE/mended`)
+	s.write("flow.yaml", "steps: [{name: a, each: {range: 200}, fleet: default, files: [item.sh], run: sh item.sh}]")
+	s.proxy.SetFaults(faultproxy.Faults{Duplicate: 1, Latency: 10 * time.Millisecond})
+	s.workers(2, "--slots", "1")
+	failed := s.exits(1, "run", "flow.yaml", "--json").run().Error.Task
+	if writes := len(s.objects(s.root.Join("staging"))); writes > 100 {
+		t.Errorf("the jobs are in %d objects", writes)
+	}
+	s.write("mended", "")
+	s.exits(0, "resume", "last")
+	if ran := s.lines("ran"); len(ran) != 201 {
+		t.Errorf("want each item once, and the failed one twice; these ran: %q", ran)
+	}
+	s.contains(s.exits(0, "replay", "last", failed).stdout(), "item 150")
+	s.exits(0, "gc", "--keep-runs", "0")
+	if left := s.objects(s.root.Join("staging")); len(left) > 0 {
+		t.Errorf("gc left %v", left)
 	}
 }

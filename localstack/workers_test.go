@@ -120,14 +120,19 @@ func TestMalformedMessagesAreSetAside(t *testing.T) {
 	s := newSite(t)
 	s.write("flow.yaml", "steps: [{name: a, fleet: default, run: 'true'}]")
 	worker := s.worker()
-	malformed := []string{"not JSON", `{"body":{}}`, `{"format":1,"body":{"run":"../up"}}`}
+	const attempt = `"attempt":{"job":"j","kind":"c"}`
+	malformed := []string{
+		"not JSON", `{"body":{}}`, `{"format":1,"body":{"run":"../up"}}`,
+		`{"format":1,"body":{"run":"r","user":"u",` + attempt + `,"claim":"../head"}}`,
+		`{"format":1,"body":{"run":"r","user":"u",` + attempt + `,"then":[{` + attempt + `,"crate":"../up"}]}}`,
+	}
 	for _, text := range append(malformed, `{"format":99}`) {
 		s.check(s.queues.Queue(s.root.TaskQueue("default")).Send(s.Context(), []byte(text)))
 	}
 	worker.says("upgrade jobflow")
 	s.run("flow.yaml")
 	var dead []string
-	s.await("three messages are set aside", func() bool {
+	s.await("all are set aside", func() bool {
 		messages, err := s.queues.Queue(s.root.DeadLetterQueue()).Receive(s.Context(), 10, 0, time.Hour)
 		s.check(err)
 		for _, message := range messages {
@@ -135,7 +140,7 @@ func TestMalformedMessagesAreSetAside(t *testing.T) {
 		}
 		slices.Sort(dead)
 		dead = slices.Compact(dead)
-		return len(dead) >= 3
+		return len(dead) >= len(malformed)
 	})
 	if !slices.Equal(dead, malformed) {
 		t.Errorf("these were set aside: %q", dead)

@@ -16,6 +16,7 @@ import (
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
+	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/steps/mapreduce"
 )
 
@@ -152,6 +153,48 @@ func TestItemsKeepSlotsBusy(t *testing.T) {
 		busy := r.naps.slotsUsed("work", naps[0].from, naps[len(naps)-1].from) / 64
 		if r.Logf("%.1f%% busy", 100*busy); busy < 0.9 {
 			r.Error("want 90%")
+		}
+	})
+}
+
+// sweep returns a flow of that many items on the fleet, whose time an expression gives.
+func sweep(items int, time string) string {
+	return fmt.Sprintf(`steps: [{name: work, each: {range: %d}, fleet: default, run: nap, env: {TASKS: 1, TIMES: '${{ %s }}'}}]`, items, time)
+}
+
+func TestShortItemsShareTheirRequests(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(2, 2)
+		r.network.requests.Store(0)
+		r.start(sweep(2000, `"1ms"`))()
+		requests, ran := r.network.requests.Load(), len(r.naps.of("work"))
+		if r.Logf("%d requests", requests); requests > 1000 || ran != 2000 {
+			r.Errorf("want at most one for two items, and 2000 attempts; there were %d", ran)
+		}
+	})
+}
+
+func TestShortItemsDoNotWaitBehindALongOne(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(2, 1)
+		run := r.start(sweep(1000, `item == 500 ? "1m" : "1ms"`))()
+		naps := r.naps.of("work")
+		if last := naps[len(naps)-1].from.Sub(naps[0].from); len(naps) != 1000 || last > 10*time.Second {
+			r.Errorf("the last of %d attempts began after %s", len(naps), last)
+		}
+		if next := run.Step(history.ItemPath("work", 501)).Job.Attempts; len(next) != 2 || next[0].Failure.Class != task.HandedBack {
+			r.Errorf("the next item was not handed back: it has %d attempts", len(next))
+		}
+	})
+}
+
+func TestItemsThatTurnLongSpreadOverTheFleet(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(4, 2)
+		r.start(sweep(1080, `item > 1000 ? "10s" : "1ms"`))()
+		naps := r.naps.of("work")
+		if used := r.naps.slotsUsed("work", naps[0].from, naps[len(naps)-1].from); used < 7.5 {
+			r.Errorf("%.2f of 8 slots were at work", used)
 		}
 	})
 }

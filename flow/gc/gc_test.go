@@ -13,6 +13,7 @@ import (
 
 	"github.com/jobflow/jobflow/bootstrap/staging"
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/flow/fleet"
 	"github.com/jobflow/jobflow/flow/gc"
 	"github.com/jobflow/jobflow/flow/history"
@@ -275,6 +276,22 @@ func TestADetachedRunKeepsWhatItShipped(t *testing.T) {
 		}
 		w.has("never-submitted", "")
 		w.has("being-submitted", "scratch")
+	})
+}
+
+func TestACrateKeepsWhatEachOfItsJobsLists(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.run("kept", flow.Succeeded, "s3://b/out")
+		jobs := crate.Crate{{Run: "kept"}, {Run: "kept", Artifacts: w.stage("second")}}
+		_, err := task.Write(w.Context(), w.Store, infra.Join(root.Staging("u", "job_first"), crate.FileName), jobs, infra.Write{})
+		w.check(err)
+		for _, stays := range []bool{true, false} {
+			time.Sleep(20 * day)
+			w.collect(gc.Options{})
+			if _, err := w.Stat(w.Context(), jobs[1].Artifacts[0].Copies[0]); (err == nil) != stays || (w.count(root.Staging("u", "job_first")) > 0) != stays {
+				w.Errorf("the crate and its artifact should stay: %t; the artifact gives %v", stays, err)
+			}
+		}
 	})
 }
 

@@ -63,5 +63,5 @@ func (m *Machine) followers(lead *job, l *lane) []*job {
 		}
 	}
 	// There must be enough left for every other slot.
-	return alike[:min(int(convoyTime/pace)-1, maxConvoy-1, len(alike)/m.limit(l))]
+	return alike[:min(int(convoyTime/pace)-1, maxConvoy-1, len(alike)/max(l.offer.Window, 1))]
 }

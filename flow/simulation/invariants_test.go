@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/crate"
 	"github.com/jobflow/jobflow/flow/gc"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/journal"
@@ -26,6 +27,8 @@ func (w *world) changed(location string) {
 				w.violate("%s has %s, but %v", folder, commit.SuccessName, err)
 			}
 		}
+	case name == crate.FileName:
+		w.count("crate")
 	case strings.HasPrefix(name, "part-"):
 		if p, err := readPiece(arrived, w.store, location); err == nil {
 			w.locked(func() {

@@ -119,7 +119,9 @@ func (k kind) Run(ctx context.Context, a *steps.Attempt) (task.Output, error) {
 	s, d := k.specOf(a.Job), k.roll(k.name, a.ID.ID())
 	made := piece{Index: int32(a.ID.Index), Count: int32(s.stages[a.ID.Stage]), Nonce: int64(d.below(1 << 40))}
 	took := d.between(time.Millisecond, oneOf(&d, 30*time.Millisecond, 30*time.Millisecond, 400*time.Millisecond))
-	if k.strikes(&d, k.stragglers, "straggler") {
+	if s.brief && !d.chance(0.02) {
+		took = d.between(time.Millisecond, 3*time.Millisecond)
+	} else if k.strikes(&d, k.stragglers, "straggler") {
 		took = 5 * time.Second
 	}
 	if err := infra.Sleep(ctx, took); err != nil {

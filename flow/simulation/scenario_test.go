@@ -51,6 +51,8 @@ type spec struct {
 	command, onFleet bool
 	// blind marks a command that reads no input.
 	blind bool
+	// brief marks one that nearly always ends within a few milliseconds.
+	brief bool
 	// argument's value goes into the step's env, and gate's decides its `if`.
 	argument, gate *spec
 	// handler is a whole `if` that calls failed() or always().
@@ -126,7 +128,18 @@ func newScenario(seed uint64) *scenario {
 			g.incidents = append(g.incidents, incident{at: d.between(0, g.storm), strike: oneOf(d, mishaps...)})
 		}
 	}
+	if d.chance(0.1) {
+		g.sweep()
+	}
 	return g.scenario
+}
+
+// sweep adds a step with enough short items for them to share crates and messages.
+func (g *generator) sweep() {
+	s := g.newSpec()
+	s.stages, s.command, s.onFleet, s.brief = []int{1}, true, true, true
+	s.items, s.pool = 60+g.below(100), oneOf(&g.dice, "", "wide", "narrow")
+	g.plays[0].steps = append([]*spec{s}, g.plays[0].steps...)
 }
 
 // race adds two runs that write one output at about the same time.

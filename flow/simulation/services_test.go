@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
 )
 
@@ -199,6 +200,9 @@ func (q queue) Send(ctx context.Context, bodies ...[]byte) error {
 // carry delivers a message late, twice or never.
 func (q queue) carry(body []byte) {
 	p, d := q.p, q.p.roll(string(body))
+	if assignment, _ := task.Decode[task.Assignment](body); len(assignment.Then) > 0 {
+		p.count("convoy")
+	}
 	copies := 1
 	// A detached run's message is the only thing that asks for its coordinator, so it is not a mere hint.
 	if q.name != root.DetachedQueue(fleetName) && p.strikes(&d, p.drops, "dropped message") {

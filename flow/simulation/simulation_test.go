@@ -93,6 +93,7 @@ func TestSeeds(t *testing.T) {
 	for _, what := range []string{
 		"run succeeded", "run failed", "tidy run", "added steps", "takeover", "usurper", "resume", "rerun of lost data", "attempt lost", "decline", "tick", "kill server",
 		"kill coordinator", "kill worker", "freeze coordinator", "freeze worker", "skew worker", "duplicate message", "dropped message", "lost reply", "outage",
+		"convoy", "crate",
 	} {
 		if seen[what] == 0 {
 			t.Errorf("no seed had a case of %q", what)

@@ -113,7 +113,7 @@ func TestSequentialRoundTrips(t *testing.T) {
 			return int(time.Since(began) / roundTrip)
 		}
 		tiny, round := trips("output: 's3://bucket/out'"), (trips("loop: {max: 21}")-trips("loop: {max: 1}"))/20
-		if r.Logf("a tiny job takes %d, and a round %d", tiny, round); tiny > 18 || round > 8 {
+		if r.Logf("a tiny job takes %d, and a round %d", tiny, round); tiny > 18 || round > 7 {
 			r.Error("that is too many")
 		}
 	})

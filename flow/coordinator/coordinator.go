@@ -77,6 +77,8 @@ type coordinator struct {
 	paths     map[string]string
 	nearby    map[task.Attempt]*nearbyAttempt
 	lastReady <-chan struct{}
+	// fresh is the scratch output whose commit is being handled, if any.
+	fresh *prepare.Fresh
 	// dropStored is closed once the journal says which finished tasks have had to run again.
 	dropStored <-chan struct{}
 	// checkInbox is signalled when a request may be waiting.

@@ -13,6 +13,7 @@ import (
 	"github.com/jobflow/jobflow/flow/machine"
 	"github.com/jobflow/jobflow/flow/prepare"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps/commit"
 )
 
@@ -37,8 +38,12 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 	request.Slots = func() int { return c.slotsFor(preparation.Lane) }
 	stored, older, ready := c.recorder.barrier(), c.lastReady, make(chan struct{})
 	c.lastReady = ready
+	fresh := c.fresh
 	c.work.Go(func() {
 		defer close(ready)
+		if fresh != nil {
+			c.Preparer.ListFrom(ctx, fresh, &preparation.Step)
+		}
 		job, event := c.makeJob(ctx, request)
 		// No task starts before the results that it follows from are safe.
 		if !c.await(stored) {
@@ -117,27 +122,42 @@ func (c *coordinator) commit(request machine.Commit) {
 		if !c.await(stored) {
 			return
 		}
-		event := machine.Committed{Path: request.Path}
-		if err := c.runCommit(request, target); c.ctx.Err() != nil {
+		event, fresh := machine.Committed{Path: request.Path}, &prepare.Fresh{Store: c.Store, Folder: target.Path}
+		store, noted := c.Store, target.Scratch && c.Root.Remote()
+		if noted {
+			store = fresh
+		}
+		if err := c.runCommit(store, request, target); c.ctx.Err() != nil {
 			return
 		} else if err != nil {
 			event.Failure = task.FailureOf(err, task.Transient)
 			if missing, ok := errors.AsType[*commit.MissingError](err); ok {
 				event.Missing = missing.Names
 			}
+		} else if noted {
+			c.call(func() { c.handleFresh(event, fresh) })
+			return
 		}
 		c.post(event)
 	})
 }
 
-func (c *coordinator) runCommit(request machine.Commit, target commit.Target) (err error) {
+// handleFresh lets the steps that a commit starts know what it wrote. Later ones list the folder, which may have changed.
+func (c *coordinator) handleFresh(event machine.Committed, fresh *prepare.Fresh) {
+	c.fresh = fresh
+	c.handle(event)
+	c.flush()
+	c.fresh = nil
+}
+
+func (c *coordinator) runCommit(store infra.Store, request machine.Commit, target commit.Target) (err error) {
 	parts := request.Parts
 	if request.From != "" {
 		if parts, err = commit.PartsOf(c.ctx, c.Store, request.From); err != nil {
 			return err
 		}
 	}
-	return commit.Run(c.ctx, c.Store, target, parts, request.Intent, func(intent json.RawMessage) error {
+	return commit.Run(c.ctx, store, target, parts, request.Intent, func(intent json.RawMessage) error {
 		if !c.handleAndStore(machine.Intended{Path: request.Path, Intent: intent}) {
 			return context.Cause(c.ctx)
 		}

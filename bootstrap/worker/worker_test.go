@@ -199,6 +199,18 @@ func TestItemsThatTurnLongSpreadOverTheFleet(t *testing.T) {
 	})
 }
 
+func TestAFailureCancelsItemsThatWereHandedBackUnstarted(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(1, 2)
+		r.start(sweep(2000, `item <= 1000 ? "1ms" : item == 1001 ? "not a time" : "1s"`))
+		time.Sleep(10 * time.Minute)
+		long := len(r.naps.of("work")) - 1001
+		if r.Logf("%d ran after the failure", long); long > 80 {
+			r.Error("want at most one for each message that can be queued")
+		}
+	})
+}
+
 func TestTheNextTaskRunsWhileOutputIsStored(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(1, 2)

@@ -99,6 +99,9 @@ func (m *Machine) fail(f *flight, result task.Result) {
 	exhausted := false
 	switch failure.Class {
 	case task.HandedBack:
+		if f.id != f.convoy.lead && f.heard.IsZero() {
+			m.unstart(j.leaf.node)
+		}
 	case task.Declined:
 		t.setbacks++
 		delay = min(backOff(taskBackOff, t.setbacks), maxDeclineWait)

@@ -122,7 +122,8 @@ func (t *tally) job(times float64, c costed) data {
 		// A command's own file names need a manifest.
 		t.work.S3Writes += times
 	}
-	t.commit(times, c.Job.Output, step.Output == "", output)
+	output.scratch = step.Output == ""
+	t.commit(times, c.Job.Output, output.scratch, output)
 	return output
 }
 
@@ -156,7 +157,10 @@ func (t *tally) input(times float64, c costed) {
 	if remote > 0 {
 		listings = math.Floor(remote/1000) + float64(max(len(c.Job.Step.Input), 1))
 	}
-	if !c.Listed && remote > 0 {
+	if !c.Listed && c.feed.folders == 1 && c.feed.scratch {
+		// It is known from its commit.
+		listings = 0
+	} else if !c.Listed && remote > 0 {
 		listings = max(listings, float64(c.feed.folders))
 	}
 	t.work.add(times, Requests{S3Reads: reads, S3Writes: listings})
@@ -164,14 +168,20 @@ func (t *tally) input(times float64, c costed) {
 
 // stage counts storing a job and its files, and workers fetching them.
 func (t *tally) stage(times float64, c costed) {
-	readers := min(c.outline.Stages[0].Tasks, t.slots)
-	t.work.add(times, Requests{S3Writes: 2, S3Reads: float64(readers)})
+	readers := min(c.outline.Stages[0].Tasks, t.workers)
+	t.work.add(times, Requests{S3Writes: 1, S3Reads: float64(readers)})
+	if c.Job.Step.MapReduce != nil {
+		// Its splits are stored beside it.
+		t.work.S3Writes += times
+	} else {
+		t.assume("commands share no requests, though many short items do")
+	}
 	for _, artifact := range c.Job.Artifacts {
 		if !t.stored[artifact.SHA256] {
 			t.stored[artifact.SHA256] = true
 			t.assume("no file has been staged before")
 			t.work.add(float64(len(artifact.Copies)), Requests{S3Reads: 1, S3Writes: uploading(artifact.Size)})
-			t.work.S3Reads += float64(min(readers, t.workers))
+			t.work.S3Reads += float64(readers)
 		}
 	}
 	if c.restaged {

@@ -45,10 +45,12 @@ type place struct {
 type data struct {
 	folders, files int
 	bytes          int64
+	// scratch says that the last of the folders is a scratch output.
+	scratch bool
 }
 
 func (d data) plus(other data) data {
-	return data{d.folders + other.folders, d.files + other.files, d.bytes + other.bytes}
+	return data{d.folders + other.folders, d.files + other.files, d.bytes + other.bytes, other.scratch}
 }
 
 var lastItem = regexp.MustCompile(`\[\d+\]$`)
@@ -132,7 +134,7 @@ func (w *walk) step(ctx context.Context, f *prepare.Foreseen, needs []string, at
 	if (f.Step.Output != "" || f.UnknownOutput) && (f.Step.Loop != nil || !f.Leaf()) {
 		w.tally.publish(published, f.Step.Output, output)
 	}
-	return data{output.folders * items, output.files * items, output.bytes * int64(items)}
+	return data{output.folders * items, output.files * items, output.bytes * int64(items), output.scratch}
 }
 
 // existing says what becomes of an output that is there already, unless that refuses the run.

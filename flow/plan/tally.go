@@ -26,10 +26,10 @@ const (
 var (
 	// perRun: the first and last of the head and journal, a census, the queues, two polls and the tidying up.
 	perRun = Requests{S3Writes: 7, S3Deletes: 1, SQS: 5}
-	// perTask: its claim, and a report that is sent, received and deleted.
-	perTask = Requests{S3Writes: 1, SQS: 3}
+	// perTask: its claim, and a report that is sent, received and deleted. About half of all deletions share a request.
+	perTask = Requests{S3Writes: 1, SQS: 2.5}
 	// perDispatch: a batch of assignments that is sent, received and deleted.
-	perDispatch = Requests{SQS: 3}
+	perDispatch = Requests{SQS: 2.5}
 	// perRemoteCommit: the check, the claim, its journal entry, the listings and _SUCCESS.
 	perRemoteCommit = Requests{S3Writes: 11, S3Deletes: 1}
 	// perRestaging: an earlier output that is listed, read, staged and fetched.

@@ -132,7 +132,8 @@ func (r *Reader) Lines() ([]byte, error) {
 	r.verbatim = nil
 	if len(r.delimiter) == 0 && !r.skipping && !r.dropMark && !r.done {
 		lines := r.wholeLines()
-		if lines == nil && !r.drained {
+		// A read that the span's last record does not need could cost a request.
+		if lines == nil && !r.drained && int64(r.filled-r.next) < r.end-r.offset {
 			if err := r.fill(); err != nil {
 				return nil, err
 			}

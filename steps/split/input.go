@@ -62,9 +62,10 @@ func OpenEach(ctx context.Context, store infra.Reader, splits []task.Split, deli
 			}
 		}()
 		var queued int64
+		storeOf := storesOf(ctx, store, splits)
 		for i, current := range splits {
 			for i+len(queue) < len(splits) && len(queue) < maxOpen && (len(queue) < 2 || queued < aheadBytes) {
-				s, pending := splits[i+len(queue)], make(chan opened, 1)
+				s, store, pending := splits[i+len(queue)], storeOf(i+len(queue)), make(chan opened, 1)
 				queue, queued = append(queue, pending), queued+s.Length
 				go func() {
 					input, err := Open(ctx, store, s, delimiter)

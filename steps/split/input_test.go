@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,4 +155,35 @@ func TestRequestsForPackedSplitsOverlap(t *testing.T) {
 			t.Errorf("%d bytes in %s, %v", len(got), took, err)
 		}
 	})
+}
+
+type countingStore struct {
+	infra.Store
+	opened atomic.Int64
+}
+
+func (s *countingStore) Open(ctx context.Context, path string, r infra.Range) (io.ReadCloser, infra.Object, error) {
+	s.opened.Add(1)
+	return s.Store.Open(ctx, path, r)
+}
+
+func TestSmallNeighboursShareARequest(t *testing.T) {
+	store, text := &countingStore{Store: memory.NewStore()}, strings.Repeat("0123456789\n", stretchSize/5)
+	files := slices.Concat(put(t, store, "s3://b/a", text), put(t, store, "s3://b/b", "b\n"))
+	got, err := readFiles(t, store, files, 4<<10)
+	// The first file is three stretches.
+	if opened := store.opened.Load(); got != text+"b\n" || opened != 4 {
+		t.Errorf("%d of %d bytes in %d requests, %v", len(got), len(text)+2, opened, err)
+	}
+	put(t, store, "s3://b/a", "new\n"+text)
+	_, err = readFiles(t, store, files, 4<<10)
+	expectFatal(t, err, "s3://b/a changed or was removed")
+}
+
+func TestALargeSplitTakesOneRequest(t *testing.T) {
+	store, text := &countingStore{Store: memory.NewStore()}, strings.Repeat("0123456789\n", stretchSize/4)
+	got, err := readFiles(t, store, put(t, store, "s3://b/a", text), stretchSize)
+	if opened := store.opened.Load(); got != text || opened != 3 {
+		t.Errorf("%d of %d bytes in %d requests, %v", len(got), len(text), opened, err)
+	}
 }

@@ -140,6 +140,9 @@ func encode(report task.Report) [][]byte {
 	case len(report.Running) > 0:
 		half := len(report.Running) / 2
 		first.Running, rest.Running = report.Running[:half], report.Running[half:]
+	case len(report.Claimed) > 0:
+		half := len(report.Claimed) / 2
+		first.Claimed, rest.Claimed = report.Claimed[:half], report.Claimed[half:]
 	default:
 		first.Results = slices.Clone(report.Results)
 		first.Results[0].Output, first.Results[0].Failure = nil, &task.Failure{

@@ -76,7 +76,8 @@ func (s *session) execute(working context.Context, d *delivery) *task.Result {
 		return s.unstarted(d.Errand)
 	}
 	result := s.perform(d, job, d.Work)
-	for s.advance(working, d, result) {
+	// A failure may cancel the rest, so they go back to the coordinator.
+	for result.Failure == nil && s.advance(working, d, result) {
 		s.log(result)
 		if job, err = s.jobs.get(setup, d.User, d.current.Errand); err != nil {
 			return s.unrun(d.current.Errand, task.FailureOf(err, task.Transient))

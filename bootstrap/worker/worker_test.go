@@ -211,6 +211,18 @@ func TestAFailureCancelsItemsThatWereHandedBackUnstarted(t *testing.T) {
 	})
 }
 
+func TestAConvoyEndsAtItsFirstFailure(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.workers(1, 2)
+		r.start(sweep(2000, `item <= 1000 ? "1ms" : "not a time"`))
+		time.Sleep(10 * time.Minute)
+		failed := len(r.naps.of("work")) - 1000
+		if r.Logf("%d failed", failed); failed > 80 {
+			r.Error("want at most one for each message that can be queued")
+		}
+	})
+}
+
 func TestTheNextTaskRunsWhileOutputIsStored(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(1, 2)

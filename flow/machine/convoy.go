@@ -53,7 +53,7 @@ func (m *Machine) followers(lead *job, l *lane) []*job {
 		return nil
 	}
 	pace := n.batch.paces[n.step]
-	if pace == 0 || 2*pace > convoyTime {
+	if pace <= 0 || 2*pace > convoyTime {
 		return nil
 	}
 	var alike []*job

@@ -30,8 +30,8 @@ const workerLease = 2 * time.Second
 //
 //	start [slots=N] [fleet] [assist]      submit the flow above; [detached] too
 //	restart, resume [cancel]              take over from the journal; resume retries failures
-//	workers NAME... [slots=N]             say what the fleet offers
-//	ok ATTEMPT... [value=V] [count=N]     report a success, with a value and a counter
+//	workers NAME... [slots=N] [runs=N]    say what the fleet offers, and how many runs want it
+//	ok ATTEMPT... [value=V] [count=N]     report a success, with a value and a counter; [ms=N] is its time
 //	program|fatal|lost|handed-back|declined|nothing ATTEMPT... [on=WORKER] [missing=MAP]
 //	beat|claimed ATTEMPT...               report attempts as running, or as another's
 //	settling ATTEMPT                      say that an attempt only waits for the store
@@ -137,11 +137,15 @@ func (s *script) do(c command) {
 		s.settle()
 	case "workers":
 		slots := c.number("slots", len(c.words))
-		s.handle(machine.Surveyed{"default": scheduler.Offer{Slots: slots, Share: float64(slots), Window: slots, Workers: c.words, Lease: workerLease}})
+		s.handle(machine.Surveyed{"default": scheduler.Offer{
+			Slots: slots, Share: float64(slots), Window: slots, Workers: c.words, Lease: workerLease, Contended: c.number("runs", 1) > 1,
+		}})
 	case "beat":
 		s.beat(c.words)
 	case "claimed":
-		s.handle(machine.Reported{Report: task.Report{Lease: workerLease, Claimed: []task.Attempt{s.attempt(c.words[0])}}})
+		for _, name := range c.words {
+			s.handle(machine.Reported{Report: task.Report{Lease: workerLease, Claimed: []task.Attempt{s.attempt(name)}}})
+		}
 	case "settling":
 		s.handle(machine.Settling{Attempt: s.attempt(c.words[0])})
 	case "wait", "pause", "down":
@@ -223,7 +227,7 @@ func (s *script) report(c command) {
 		result := task.Result{Attempt: s.attempt(name), Worker: cmp.Or(c.options["on"], "w1")}
 		switch class := task.Class(c.verb); class {
 		case "ok":
-			result.Output = outputOf(result.Attempt, c)
+			result.Output, result.Took = outputOf(result.Attempt, c), time.Duration(c.number("ms", 0))*time.Millisecond
 		case "nothing":
 		case task.Program, task.Fatal, task.Lost, task.HandedBack, task.Declined:
 			result.Failure = &task.Failure{Class: class, Message: c.verb}
@@ -272,7 +276,11 @@ func (s *script) show(effects machine.Effects) {
 	}
 	for _, d := range effects.Send {
 		s.attempts[nameOf(d.Attempt)] = d.Attempt
-		s.say(map[bool]string{true: "run", false: "send"}[d.Lane == machine.Here], nameOf(d.Attempt))
+		convoy := ""
+		if d.Lead != d.Attempt {
+			convoy = "behind " + nameOf(d.Lead)
+		}
+		s.say(map[bool]string{true: "run", false: "send"}[d.Lane == machine.Here], nameOf(d.Attempt), convoy)
 	}
 	for _, commit := range effects.Commit {
 		if !commit.Scratch {

@@ -34,16 +34,12 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	active := &activeJob{cancel: cancel}
 	c.jobs[preparation.Path] = active
-	request := prepare.Request{Preparation: preparation, ID: c.Preparer.NextJobID(&preparation.Step), Say: c.Observer.Say}
+	request := prepare.Request{Preparation: preparation, ID: c.Preparer.NextJobID(&preparation.Step), Say: c.Observer.Say, Fresh: c.fresh}
 	request.Slots = func() int { return c.slotsFor(preparation.Lane) }
 	stored, older, ready := c.recorder.barrier(), c.lastReady, make(chan struct{})
 	c.lastReady = ready
-	fresh := c.fresh
 	c.work.Go(func() {
 		defer close(ready)
-		if fresh != nil {
-			c.Preparer.ListFrom(ctx, fresh, &preparation.Step)
-		}
 		job, event := c.makeJob(ctx, request)
 		// No task starts before the results that it follows from are safe.
 		if !c.await(stored) {

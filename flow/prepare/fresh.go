@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps/input"
 )
@@ -58,16 +59,12 @@ func (f *Fresh) List(ctx context.Context, folder string, l infra.Listing) iter.S
 	}
 }
 
-// ListFrom finds the input of a step that reads only a fresh folder, which saves its
-// preparation a round trip. Any fault is left for that to meet.
-func (p *Preparer) ListFrom(ctx context.Context, fresh *Fresh, step *flow.Step) {
-	query, err := p.query(step)
-	if err != nil || len(step.Input) != 1 || step.Input[0].Path != fresh.Folder {
-		return
+// inputOf finds the input of a step that reads only this folder, which saves its
+// preparation a round trip. Any fault is left for a real listing to meet. f may be nil.
+func (f *Fresh) inputOf(ctx context.Context, step *flow.Step, query input.Query) (files []task.File, known bool) {
+	if f == nil || len(step.Input) != 1 || step.Input[0].Path != f.Folder {
+		return nil, false
 	}
-	if files, err := input.List(ctx, fresh, query); err == nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.listed[keyOf(query)] = files
-	}
+	files, err := input.List(ctx, f, query)
+	return files, err == nil
 }

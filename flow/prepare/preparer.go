@@ -82,6 +82,8 @@ type Request struct {
 	Slots func() int
 	// Say tells the user of a wait.
 	Say func(string)
+	// Fresh, if set, is the scratch output whose commit has started the step.
+	Fresh *Fresh
 }
 
 // Ready is a job that tasks can be sent for.
@@ -145,7 +147,10 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 			return Ready{}, skip, err
 		}
 	}
-	files, err := p.awaitInputs(ctx, query, job.Step.Wait, func(text string) { request.Say(request.Path + ": " + text) })
+	files, known := request.Fresh.inputOf(ctx, &job.Step, query)
+	if !known {
+		files, err = p.awaitInputs(ctx, query, job.Step.Wait, func(text string) { request.Say(request.Path + ": " + text) })
+	}
 	if err == nil && len(files) > 0 {
 		err = checkLinks(targetsOf(outputs), files)
 	}

@@ -2,11 +2,14 @@ package localstack
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/replay"
+	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/localstack/faultproxy"
 )
 
@@ -72,4 +75,28 @@ func TestItemsThatShareCratesAreReplayedResumedAndCollected(t *testing.T) {
 	if left := s.objects(s.root.Join("staging")); len(left) > 0 {
 		t.Errorf("gc left %v", left)
 	}
+}
+
+func TestAnItemWhoseCrateWasLostIsStoredAgainForReplay(t *testing.T) {
+	s := newSite(t)
+	s.write("flow.yaml", "steps: [{name: a, each: {range: 20}, fleet: default, run: 'echo item $JOBFLOW_ITEM'}]")
+	s.proxy.SetFaults(faultproxy.Faults{Latency: 10 * time.Millisecond})
+	first := s.start("run", "flow.yaml")
+	var item *history.Step
+	s.await("a job in a crate is journaled", func() bool {
+		for _, id := range s.runIDs() {
+			if step := s.history(id).Step("a"); step != nil {
+				if at := slices.IndexFunc(step.Steps, func(i *history.Step) bool { return i.Job != nil && i.Job.Crate != "" }); at >= 0 {
+					item = step.Steps[at]
+				}
+			}
+		}
+		return item != nil
+	})
+	first.kill()
+	s.check(s.store.DeleteFolder(s.Context(), s.root.Join("staging")))
+	s.worker()
+	s.exits(0, "resume", "last")
+	id := task.Attempt{Job: item.Job.ID, Kind: "c"}.TaskID()
+	s.contains(s.exits(0, "replay", "last", id).stdout(), "item "+item.Item)
 }

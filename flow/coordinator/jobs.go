@@ -23,8 +23,6 @@ const turnWait = 100 * time.Millisecond
 // activeJob is a step's job, from its preparation to the step's end.
 type activeJob struct {
 	prepare.Ready
-	// crate names the object that the job shares with others, if any.
-	crate  string
 	cancel context.CancelFunc
 	// littered says that tasks have left data in the job's scratch folder.
 	littered bool
@@ -52,7 +50,7 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 			}
 		}
 		c.call(func() {
-			if active.Ready, active.crate = job, event.Job.Crate; job.Job != nil && ctx.Err() == nil {
+			if active.Ready = job; job.Job != nil && ctx.Err() == nil {
 				c.paths[job.Job.ID] = preparation.Path
 			}
 			c.handle(event)
@@ -63,17 +61,14 @@ func (c *coordinator) prepare(preparation machine.Preparation) {
 // makeJob prepares a job, and stores a command that workers will have to read.
 func (c *coordinator) makeJob(ctx context.Context, request prepare.Request) (prepare.Ready, machine.Prepared) {
 	ready, event := c.Preparer.Job(ctx, request)
-	switch {
-	case ready.Job == nil:
-	case ready.Saved:
-		event.Job.Crate = request.Crate
-	case request.Lane != machine.Here:
-		name, err := c.packer.Save(c.ctx, ready.Job)
-		if err != nil {
-			return prepare.Ready{}, machine.Prepared{Path: request.Path, Failure: task.FailureOf(err, task.Transient)}
-		}
-		ready.Saved, event.Job.Crate = true, name
+	if ready.Job == nil || ready.Saved || request.Lane == machine.Here {
+		return ready, event
 	}
+	name, err := c.packer.Save(c.ctx, ready.Job)
+	if err != nil {
+		return prepare.Ready{}, machine.Prepared{Path: request.Path, Failure: task.FailureOf(err, task.Transient)}
+	}
+	ready.Saved, ready.Crate, event.Job.Crate = true, name, name
 	return ready, event
 }
 

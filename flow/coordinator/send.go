@@ -27,7 +27,7 @@ func (c *coordinator) send(dispatches []machine.Dispatch) {
 		if byFleet == nil {
 			byFleet = map[string][]task.Assignment{}
 		}
-		errand, assignments := task.Errand{Attempt: d.Attempt, Crate: active.crate}, byFleet[d.Lane]
+		errand, assignments := task.Errand{Attempt: d.Attempt, Crate: active.Crate}, byFleet[d.Lane]
 		if i > 0 && dispatches[i-1].Lead == d.Lead {
 			last := &assignments[len(assignments)-1]
 			last.Then = append(last.Then, errand)

@@ -50,11 +50,17 @@ func (c Crate) Job(id string) (*steps.Job, error) {
 	return nil, fmt.Errorf("the stored job %s: %w", id, fs.ErrNotExist)
 }
 
-// LoadJob reads one job, from the crate with that name if there is one.
-func LoadJob(ctx context.Context, store infra.Reader, root layout.Root, user, name, id string) (*steps.Job, error) {
+// LoadJob reads one job, and returns the name of the crate that it was in, if any.
+// One that is not in the named crate may have been stored again by itself.
+func LoadJob(ctx context.Context, store infra.Reader, root layout.Root, user, name, id string) (job *steps.Job, in string, err error) {
 	jobs, err := Read(ctx, store, root, user, name, id)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		job, err = jobs.Job(id)
 	}
-	return jobs.Job(id)
+	if err != nil && name != "" {
+		if alone, err := steps.LoadJob(ctx, store, root, user, id); err == nil {
+			return alone, "", nil
+		}
+	}
+	return job, name, err
 }

@@ -58,11 +58,11 @@ func TestJobsShareBoundedCratesAndAreFoundAgain(t *testing.T) {
 	for _, c := range []struct{ jobs, size, objects int }{{1, 10, 1}, {100, 10, 2}, {13, 20 << 10, 5}, {3, 100 << 10, 3}} {
 		store := memory.NewStore()
 		for _, s := range saveAtOnce(t, slowStore{Store: store}, c.jobs, c.size) {
-			job, err := crate.LoadJob(t.Context(), store, root, "u", s.crate, s.id)
+			job, _, err := crate.LoadJob(t.Context(), store, root, "u", s.crate, s.id)
 			if err := errors.Join(s.err, err); err != nil || job.ID != s.id || len(job.Path) != c.size {
 				t.Fatalf("%+v: %s does not read back: %v", c, s.id, err)
 			}
-			if _, err := crate.LoadJob(t.Context(), store, root, "u", s.crate, "job_other"); !errors.Is(err, fs.ErrNotExist) {
+			if _, _, err := crate.LoadJob(t.Context(), store, root, "u", s.crate, "job_other"); !errors.Is(err, fs.ErrNotExist) {
 				t.Fatalf("a job that was never stored gave %v", err)
 			}
 		}

@@ -92,6 +92,8 @@ type Ready struct {
 	Plan steps.Plan
 	// Saved says that both are in the staging area. A command is left for the coordinator to store, if it must.
 	Saved bool
+	// Crate names the object that a saved job shares with others, if any.
+	Crate string
 }
 
 // Job prepares a step, and returns the event that tells the machine how it went.
@@ -123,7 +125,7 @@ func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Pre
 			return Ready{}, event
 		}
 	}
-	event.Job = history.Planned{ID: ready.Job.ID, Outline: ready.Plan.Outline(), Output: ready.Job.Output, Pool: ready.Job.Step.Pool}
+	event.Job = history.Planned{ID: ready.Job.ID, Outline: ready.Plan.Outline(), Output: ready.Job.Output, Pool: ready.Job.Step.Pool, Crate: ready.Crate}
 	for _, artifact := range ready.Job.Artifacts {
 		if !infra.Within(artifact.Source, string(p.root)) {
 			event.Job.Staged = append(event.Job.Staged, history.Staged{Name: artifact.Name, Source: artifact.Source, SHA256: artifact.SHA256})
@@ -166,7 +168,9 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if job.Step.MapReduce == nil {
 		job.Files = files
 	}
-	ready = Ready{Job: job, Saved: job.Step.MapReduce != nil || request.Lane == machine.Cluster}
+	// The journal is not told where a job that is made again goes, so it must be found by its id.
+	remade := job.ID == request.Job && request.Lane != machine.Here
+	ready = Ready{Job: job, Saved: job.Step.MapReduce != nil || request.Lane == machine.Cluster || remade}
 	slots := 1
 	if job.Step.MapReduce != nil {
 		slots = request.Slots()

@@ -18,12 +18,12 @@ func (p *Preparer) restore(ctx context.Context, crateName, id string) (ready Rea
 		return Ready{}, false, nil
 	}
 	store := &watchedReader{Reader: p.store}
-	job, err := crate.LoadJob(ctx, store, p.root, p.submission.User, crateName, id)
+	job, crateName, err := crate.LoadJob(ctx, store, p.root, p.submission.User, crateName, id)
 	if err != nil {
 		return Ready{}, false, store.fault
 	}
 	plan, err := steps.LoadPlan(ctx, store, p.kinds.For(job), job)
-	return Ready{Job: job, Plan: plan, Saved: true}, err == nil, store.fault
+	return Ready{Job: job, Plan: plan, Saved: true, Crate: crateName}, err == nil, store.fault
 }
 
 // watchedReader remembers why an object that may well exist could not be opened.

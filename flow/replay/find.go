@@ -81,7 +81,7 @@ func find(ctx context.Context, store infra.Store, kinds steps.Kinds, root layout
 	} else if !t.found {
 		return subject{}, ErrUnknownTask
 	}
-	job, err := crate.LoadJob(ctx, store, root, run.Submission.User, t.crate, t.id.Job)
+	job, _, err := crate.LoadJob(ctx, store, root, run.Submission.User, t.crate, t.id.Job)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return subject{}, fmt.Errorf("the job of step %s is not stored: a command that runs beside the coordinator is kept only if it fails", t.path)

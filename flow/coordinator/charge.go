@@ -138,20 +138,33 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 			return nil, err
 		} else if run.Epoch >= claim.Epoch {
 			return nil, journal.ErrFenced
-		} else if run.State == flow.Succeeded || run.State.Ended() && !revision.Retry {
-			return charge, nil
 		}
-		if run.State.Ended() {
-			// A request that came too late for the last coordinator is not meant for this one.
-			if err := o.Store.DeleteFolder(ctx, o.Root.Inbox(run.ID)); err != nil {
+		records := append(unheardWins(run, reports), history.Record{Began: &revision})
+		switch {
+		case !run.State.Ended():
+		case run.State == flow.Succeeded || !revision.Retry && head.Epoch <= run.Epoch:
+			return charge, nil
+		case !revision.Retry:
+			// Whoever wrote the head may be about to revive the run. An empty entry fences it.
+			records = nil
+		default:
+			if err := o.prepareRevival(ctx, charge); err != nil {
 				return nil, err
 			}
 		}
-		err := charge.record(ctx, append(unheardWins(run, reports), history.Record{Began: &revision})...)
-		if !errors.Is(err, journal.ErrFenced) {
+		if err := charge.record(ctx, records...); !errors.Is(err, journal.ErrFenced) {
 			return charge, err
 		}
 	}
+}
+
+// prepareRevival checks that no successor has settled a run that has ended, since it would not notice a revival.
+func (o Office) prepareRevival(ctx context.Context, charge *Charge) error {
+	if err := charge.head.Write(ctx, o.Store, o.Root); err != nil {
+		return err
+	}
+	// A request that came too late for the last coordinator is not meant for this one.
+	return o.Store.DeleteFolder(ctx, o.Root.Inbox(charge.Run.ID))
 }
 
 // drainTime is how long the last coordinator's reports may stay hidden.

@@ -105,13 +105,14 @@ func TestSeeds(t *testing.T) {
 func TestRegressions(t *testing.T) {
 	s := newSimulator(t)
 	for _, seed := range []uint64{
-		5,     // Successors do not replace each other while they drain.
-		136,   // A resume runs the steps that lacked a failed step's output.
-		174,   // A new coordinator finishes a group's begun copy.
-		5306,  // A detached run's message stays until the run's end is in its head.
-		16589, // A loser that is stopped as it ends still aborts its uploads.
-		89236, // A run's head is stored before its journal can end.
-		91614, // An outage while a finished command is prepared again does not make it run twice.
+		5,      // Successors do not replace each other while they drain.
+		136,    // A resume runs the steps that lacked a failed step's output.
+		174,    // A new coordinator finishes a group's begun copy.
+		5306,   // A detached run's message stays until the run's end is in its head.
+		16589,  // A loser that is stopped as it ends still aborts its uploads.
+		89236,  // A run's head is stored before its journal can end.
+		91614,  // An outage while a finished command is prepared again does not make it run twice.
+		707305, // A resume that was replaced while it drained does not revive the run.
 	} {
 		s.check(t, seed, map[string]int{})
 	}

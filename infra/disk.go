@@ -52,3 +52,23 @@ func SyncPath(path string) error {
 	}
 	return nil
 }
+
+// reclaiming bounds the folders whose blocks are being freed.
+var reclaiming = make(chan struct{}, 16)
+
+// RemoveEmptyFolder removes a folder if it is empty, and reports whether it did.
+// Freeing its block can wait for the disk with the parent locked, which stalls
+// every task beside it. So the folder is held open, and freed in the background.
+func RemoveEmptyFolder(path string) bool {
+	folder, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	err = syscall.Rmdir(path)
+	reclaiming <- struct{}{}
+	go func() {
+		_ = syscall.Close(folder)
+		<-reclaiming
+	}()
+	return err == nil
+}

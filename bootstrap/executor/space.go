@@ -9,6 +9,7 @@ import (
 
 	"github.com/jobflow/jobflow/bootstrap/hostlock"
 	"github.com/jobflow/jobflow/flow/layout"
+	"github.com/jobflow/jobflow/infra"
 )
 
 // Space is one process's folder for its attempts. It is locked while the process
@@ -60,6 +61,9 @@ func (s *Space) Close() {
 // RemoveFolder removes a folder in which a task may have left read-only ones. What
 // cannot be removed is tried again by the next process.
 func RemoveFolder(folder string) {
+	if infra.RemoveEmptyFolder(folder) {
+		return
+	}
 	if err := os.RemoveAll(folder); !errors.Is(err, fs.ErrPermission) {
 		return
 	}

@@ -59,7 +59,7 @@ func nameIn(folder, location string) string {
 // parts. Links are followed. The files must not be changed afterwards.
 func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, localFolder string) ([]task.Part, error) {
 	// Most commands write nothing, and one call both finds that out and tidies up.
-	if syscall.Rmdir(localFolder) == nil {
+	if infra.RemoveEmptyFolder(localFolder) {
 		return nil, nil
 	}
 	// With the folder's own links resolved, any that adopt meets are the command's.

@@ -24,6 +24,7 @@ require (
 	github.com/goccy/go-yaml v1.19.2
 	github.com/google/go-cmp v0.7.0
 	github.com/klauspost/compress v1.20.5
+	github.com/klauspost/pgzip v1.3.0
 	github.com/lestrrat-go/strftime v1.2.1
 	github.com/netresearch/go-cron v0.15.1
 	github.com/rogpeppe/go-internal v1.16.0

@@ -2,19 +2,9 @@
 package codec
 
 import (
-	"bufio"
-	"compress/bzip2"
-	"errors"
 	"fmt"
-	"io"
 	"path"
 	"strings"
-	"sync"
-
-	bzip2writer "github.com/dsnet/compress/bzip2"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
 )
 
 // Codec is a compression format, named as in a flow file.
@@ -66,81 +56,3 @@ func (c Codec) Check() error {
 	}
 	return fmt.Errorf("%s compression is not supported: use gzip, bzip2, deflate or zstd", c)
 }
-
-// NewReader decompresses every stream in source, one after another. Closing it leaves source open.
-func (c Codec) NewReader(source io.Reader) (io.ReadCloser, error) {
-	if c == None {
-		return io.NopCloser(source), nil
-	}
-	buffered := bufio.NewReaderSize(source, 64<<10)
-	switch c {
-	case Gzip:
-		return gzip.NewReader(buffered)
-	case Bzip2:
-		return io.NopCloser(bzip2.NewReader(buffered)), nil
-	case Deflate:
-		first, err := zlib.NewReader(buffered)
-		return &zlibStreams{first, buffered}, err
-	case Zstd:
-		return newZstdReader(buffered)
-	}
-	return nil, c.Check()
-}
-
-// zstdDecoders keeps decoders, whose buffers take longer to make than a small file to read.
-var zstdDecoders sync.Pool
-
-type zstdReader struct{ *zstd.Decoder }
-
-func newZstdReader(source io.Reader) (*zstdReader, error) {
-	if decoder, kept := zstdDecoders.Get().(*zstd.Decoder); kept {
-		return &zstdReader{decoder}, decoder.Reset(source)
-	}
-	decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
-	return &zstdReader{decoder}, err
-}
-
-func (z *zstdReader) Close() error {
-	if z.Decoder != nil && z.Reset(nil) == nil {
-		zstdDecoders.Put(z.Decoder)
-	}
-	z.Decoder = nil
-	return nil
-}
-
-// zlibStreams reads on past the end of a stream, where zlib alone would drop the rest of the file.
-type zlibStreams struct {
-	io.ReadCloser
-	source *bufio.Reader
-}
-
-func (z *zlibStreams) Read(p []byte) (int, error) {
-	n, err := z.ReadCloser.Read(p)
-	if errors.Is(err, io.EOF) {
-		if _, err = z.source.Peek(1); err == nil {
-			err = z.ReadCloser.(zlib.Resetter).Reset(z.source, nil)
-		}
-	}
-	return n, err
-}
-
-// NewWriter compresses into sink. Closing it ends the stream and leaves sink open.
-func (c Codec) NewWriter(sink io.Writer) (io.WriteCloser, error) {
-	switch c {
-	case None:
-		return plainWriter{sink}, nil
-	case Gzip:
-		return gzip.NewWriter(sink), nil
-	case Bzip2:
-		return bzip2writer.NewWriter(sink, nil)
-	case Deflate:
-		return zlib.NewWriter(sink), nil
-	case Zstd:
-		return zstd.NewWriter(sink, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
-	}
-	return nil, c.Check()
-}
-
-type plainWriter struct{ io.Writer }
-
-func (plainWriter) Close() error { return nil }

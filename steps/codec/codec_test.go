@@ -2,8 +2,12 @@ package codec
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
+	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -57,6 +61,91 @@ func TestOf(t *testing.T) {
 	for _, name := range []string{"snappy", "lz4"} {
 		if err := Of("a." + name).Check(); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func words(random *rand.Rand, size int) string {
+	var text strings.Builder
+	for text.Len() < size {
+		fmt.Fprintf(&text, "word%d\t%d\n", random.IntN(1+random.IntN(500)), random.IntN(100))
+	}
+	return text.String()
+}
+
+func TestBytesDependOnNeitherWritesNorEarlierFiles(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, c := range []Codec{Gzip, Deflate, Zstd} {
+		for _, size := range []int{0, 100, 40_000, 3*gzipBlock + 17} {
+			text := words(random, size)
+			want := compress(t, c, text)
+			if got, err := decompress(c, want); got != text || err != nil {
+				t.Fatalf("%s: %d bytes came back as %d: %v", c, len(text), len(got), err)
+			}
+			for range 4 {
+				compress(t, c, words(random, random.IntN(2*gzipBlock)))
+				var got bytes.Buffer
+				w, err := c.NewWriter(&got)
+				for rest := text; rest != "" && err == nil; {
+					n := min(len(rest), 1+random.IntN(gzipBlock))
+					_, err = io.WriteString(w, rest[:n])
+					rest = rest[n:]
+				}
+				if err = errors.Join(err, w.Close()); err != nil || !bytes.Equal(got.Bytes(), want) {
+					t.Fatalf("%s: %d bytes were written in two ways: %v", c, len(text), err)
+				}
+			}
+		}
+	}
+}
+
+func TestAGzipFileIsOneMemberWithNoTime(t *testing.T) {
+	text := words(rand.New(rand.NewPCG(1, 2)), 3*gzipBlock)
+	r, err := gzip.NewReader(bytes.NewReader(compress(t, Gzip, text)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Multistream(false)
+	if got, err := io.ReadAll(r); string(got) != text || err != nil || !r.ModTime.IsZero() {
+		t.Errorf("the first member holds %d of %d bytes, from %v: %v", len(got), len(text), r.ModTime, err)
+	}
+}
+
+var errFull = errors.New("the disk is full")
+
+// smallDisk takes so many bytes.
+type smallDisk int
+
+func (d *smallDisk) Write(p []byte) (int, error) {
+	if *d -= smallDisk(len(p)); *d < 0 {
+		return 0, errFull
+	}
+	return len(p), nil
+}
+
+func TestAWriterThatFailedSaysSoAndLeavesNothingBehind(t *testing.T) {
+	text := words(rand.New(rand.NewPCG(1, 2)), 8*gzipBlock)
+	for _, c := range []Codec{Gzip, Bzip2, Deflate, Zstd} {
+		whole := len(compress(t, c, text))
+		for _, room := range []int{0, 20, whole / 2, whole - 1} {
+			before := runtime.NumGoroutine()
+			w, err := c.NewWriter(new(smallDisk(room)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err = io.WriteString(w, text); !errors.Is(errors.Join(err, w.Close()), errFull) {
+				t.Errorf("%s with room for %d of %d bytes: %v", c, room, whole, err)
+			}
+			_ = w.Close()
+			// A goroutine that has been waited for may still be on its way out.
+			for turns := 0; runtime.NumGoroutine() > before; turns++ {
+				if runtime.Gosched(); turns > 10_000_000 {
+					t.Fatalf("%s with room for %d bytes left a goroutine", c, room)
+				}
+			}
+			if got, err := decompress(c, compress(t, c, "next\n")); got != "next\n" || err != nil {
+				t.Errorf("%s: the next file holds %q: %v", c, got, err)
+			}
 		}
 	}
 }

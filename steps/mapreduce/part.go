@@ -112,6 +112,9 @@ func (p *part) close() ([]task.Part, error) {
 }
 
 func (p *part) discard() {
+	if p.encoder != nil {
+		_ = p.encoder.Close()
+	}
 	if p.file != nil {
 		p.file.Discard()
 	}

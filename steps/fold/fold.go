@@ -36,18 +36,39 @@ func Named(name string) Fold {
 // AnyOrder reports whether a Group may be given its values in any order.
 func (f Fold) AnyOrder() bool { return f == Sum || f == Count }
 
-// Amount returns what a mapper's record adds to its key, as amount / 10^scale. If it
-// is not ok, the record is no small term of a sum, and goes to a Group as it is.
-func (f Fold) Amount(key, value []byte) (amount int64, scale int, ok bool) {
+// Merge says how the amounts of one key make one.
+type Merge int
+
+// The merges. A record that has no amount goes to a Group as it is.
+const (
+	NoAmount Merge = iota
+	Total
+	Highest
+	Lowest
+)
+
+// Amount returns what a mapper's record brings to its key, as amount / 10^scale, if that is a small number.
+func (f Fold) Amount(key, value []byte) (amount int64, scale int, merge Merge) {
 	if f == Count {
-		return 1, 0, true
+		return 1, 0, Total
 	}
-	amount, scale, ok = parseSmall(value)
-	if ok && f == Aggregate {
-		function, _ := functionOf(key)
-		ok = function == doubleSum || function == longSum && scale == 0
+	amount, scale, ok := parseSmall(value)
+	if !ok {
+		return 0, 0, NoAmount
 	}
-	return amount, scale, ok
+	if f != Aggregate {
+		return amount, scale, Total
+	}
+	whole := scale == 0 && value[len(value)-1] != '.'
+	switch function, _ := functionOf(key); {
+	case function == doubleSum || function == longSum && scale == 0:
+		merge = Total
+	case function == longMax && whole:
+		merge = Highest
+	case function == longMin && whole:
+		merge = Lowest
+	}
+	return amount, scale, merge
 }
 
 // Group folds the values of one key after another.

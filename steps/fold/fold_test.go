@@ -48,6 +48,19 @@ func TestResults(t *testing.T) {
 	}
 }
 
+func TestAnExtremeIsAnAmountOnlyIfAGroupWouldTakeIt(t *testing.T) {
+	for _, value := range []string{"5", "-5", "05", "5.", "5.0", ".5", "-", "", "1e3"} {
+		for key, want := range map[string]Merge{"LongValueMax:n": Highest, "LongValueMin:n": Lowest} {
+			if _, err := foldValues(Aggregate, key, value); err != nil {
+				want = NoAmount
+			}
+			if _, _, merge := Aggregate.Amount([]byte(key), []byte(value)); merge != want {
+				t.Errorf("%s of %q: merge %d, want %d", key, value, merge, want)
+			}
+		}
+	}
+}
+
 func TestBadRecordsAreNamed(t *testing.T) {
 	for _, value := range []string{"", "-", ".", "1.2.3", ".-5", "1,000", "1_000", "0x10", "NaN", "inf", "1e", "e5", "1e99999", "1\t2"} {
 		_, err := foldValues(Sum, "k", value)
@@ -63,7 +76,7 @@ func TestBadRecordsAreNamed(t *testing.T) {
 		if key == "ValueHistogram:n" {
 			value = "x\t1.5"
 		}
-		if _, _, ok := Aggregate.Amount([]byte(key), []byte(value)); ok {
+		if _, _, merge := Aggregate.Amount([]byte(key), []byte(value)); merge != NoAmount {
 			t.Errorf("%s takes %q as an amount", key, value)
 		}
 		if _, err := foldValues(Aggregate, key, value); err == nil || !strings.Contains(err.Error(), want) {
@@ -84,7 +97,7 @@ func TestSumIsExactHoweverItIsCombined(t *testing.T) {
 			want.Add(want, term.Mul(term, big.NewRat(count, 1)))
 			partial, err := foldValues(Sum, "k", value)
 			text := partial.AppendCombined(nil)
-			if amount, scale, ok := Sum.Amount(nil, []byte(value)); ok {
+			if amount, scale, merge := Sum.Amount(nil, []byte(value)); merge == Total {
 				text = AppendAmount(nil, amount, scale)
 			}
 			if err != nil || direct.Add([]byte(value), count) != nil || combined.Add(text, count) != nil {

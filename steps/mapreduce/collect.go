@@ -11,7 +11,7 @@ import (
 )
 
 // A tallied text is a whole line, whose amount counts its occurrences, or else
-// a key, whose amount is a sum and whose tag is sumTag plus the sum's scale.
+// a key. Then its amount is an extreme, or a sum whose tag is sumTag plus its scale.
 const (
 	lineTag = iota
 	sumTag
@@ -56,9 +56,14 @@ func (c *collector) addLine(line []byte, count int64) error {
 		return c.tally.Add(line, lineTag, count)
 	}
 	key, value := c.format.Cut(line)
+	switch amount, scale, merge := c.check.Fold.Amount(key, value); {
 	// A count has 31 bits, so with so small an amount the product cannot overflow.
-	if amount, scale, ok := c.check.Fold.Amount(key, value); ok && (count == 1 || amount == int64(int32(amount))) {
+	case merge == fold.Total && (count == 1 || amount == int64(int32(amount))):
 		return c.tally.Add(key, sumTag+byte(scale), amount*count)
+	case merge == fold.Highest:
+		return c.tally.Add(key, shuffle.HighestTag, amount)
+	case merge == fold.Lowest:
+		return c.tally.Add(key, shuffle.LowestTag, amount)
 	}
 	// Only sum and aggregate get this far.
 	if len(bytes.Trim(line, " \t")) == 0 {
@@ -89,7 +94,11 @@ func (c *collector) addPair(key, value []byte) error {
 
 func (c *collector) addTallied(text []byte, tag byte, amount int64) error {
 	if tag != lineTag {
-		c.number = fold.AppendAmount(c.number[:0], amount, int(tag-sumTag))
+		scale := 0
+		if tag < shuffle.LowestTag {
+			scale = int(tag - sumTag)
+		}
+		c.number = fold.AppendAmount(c.number[:0], amount, scale)
 		return c.sort(text, c.number, 1)
 	}
 	key, value := c.format.Cut(text)

@@ -24,6 +24,18 @@ func TestSumsOfRepeatedLinesAreExact(t *testing.T) {
 	expect(t, r.run(), "k\t19999999999999999980000\nm\t-10000.0\nn\t20000000\n")
 }
 
+func TestExtremesAreFoundHoweverTheyAreWritten(t *testing.T) {
+	var lines strings.Builder
+	for _, value := range []string{"-7", "0012", "+13", " 5 ", "-999999999999999999", "9223372036854775807", "-0"} {
+		for _, key := range []string{"LongValueMax:high", "longvaluemin:low"} {
+			lines.WriteString(strings.Repeat(key+"\t"+value+"\n", 1000))
+		}
+	}
+	lines.WriteString("LongValueMax:minus\t-9\nLongValueMax:minus\t-08\nLongValueMin:plus\t9\nLongValueMin:plus\t8\n")
+	r := newRig(t, t.TempDir(), flow.MapReduce{Reducer: shell("aggregate")})
+	expect(t, r.input("a", lines.String()).run(), "high\t9223372036854775807\nminus\t-8\nplus\t8\nlow\t-999999999999999999\n")
+}
+
 func TestJobs(t *testing.T) {
 	cat, none := shell("cat"), flow.Command{}
 	for name, c := range map[string]struct {

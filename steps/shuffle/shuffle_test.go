@@ -164,6 +164,21 @@ func TestTallyKeepsEveryTotal(t *testing.T) {
 	}
 }
 
+func TestTallyKeepsTheExtremes(t *testing.T) {
+	got := map[byte][]int64{}
+	tally := NewTally(make([]byte, 4096), func(_ []byte, tag byte, amount int64) error {
+		got[tag] = append(got[tag], amount)
+		return nil
+	})
+	for _, amount := range []int64{-3, math.MinInt64, 7, math.MaxInt64, 0} {
+		must(t, cmp.Or(tally.Add(nil, HighestTag, amount), tally.Add(nil, LowestTag, amount)))
+	}
+	must(t, tally.Flush())
+	if !slices.Equal(got[HighestTag], []int64{math.MaxInt64}) || !slices.Equal(got[LowestTag], []int64{math.MinInt64}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestTallyPassesOnATotalBeforeItOverflows(t *testing.T) {
 	for _, amount := range []int64{math.MaxInt64, math.MinInt64} {
 		var got []int64

@@ -22,6 +22,12 @@ const (
 	batchSize = 64
 )
 
+// With these tags, a tally keeps the highest or the lowest amount in place of the total.
+const (
+	HighestTag = math.MaxUint8 - iota
+	LowestTag
+)
+
 // Tally adds up the amounts of equal texts as they arrive, so that only distinct
 // ones need sorting. It passes on its totals when it is full or flushed, and steps
 // aside while texts do not repeat, so one text may be passed on several times.
@@ -108,6 +114,12 @@ func (t *Tally) add(a *addition) error {
 			continue
 		}
 		total := int64(binary.LittleEndian.Uint64(item))
+		if tag >= LowestTag {
+			if (amount > total) == (tag == HighestTag) {
+				binary.LittleEndian.PutUint64(item, uint64(amount))
+			}
+			return nil
+		}
 		if sum := total + amount; (sum < total) == (amount < 0) {
 			binary.LittleEndian.PutUint64(item, uint64(sum))
 			return nil

@@ -99,7 +99,7 @@ func collectFile(ctx context.Context, store infra.Store, attempt *steps.Attempt,
 		return task.Part{}, err
 	}
 	defer w.Discard()
-	if place := scratchPath(attempt, file.Name); file.Object.Size > inlinePart && adopt(attempt.Job, file.Object.Path, place) {
+	if place := scratchPath(attempt, file.Name); !mayInline(attempt, file.Object.Size) && adopt(attempt.Job, file.Object.Path, place) {
 		if err := infra.SyncPath(place); err != nil {
 			return task.Part{}, infra.DiskError(place, err)
 		}

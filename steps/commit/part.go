@@ -116,3 +116,8 @@ func (w *PartWriter) Discard() {
 		w.stored.Discard()
 	}
 }
+
+// mayInline reports whether an attempt's result still has room for a part of that size.
+func mayInline(attempt *steps.Attempt, size int64) bool {
+	return size == 0 || size <= inlinePart && atomic.LoadInt64(&attempt.Inlined)+size <= inlineAttempt
+}

@@ -22,7 +22,7 @@ type digest struct {
 }
 
 func (d digest) describe(artifact *steps.Artifact, folders []string) {
-	artifact.SHA256, artifact.Size = d.sha256, d.size
+	artifact.SHA256, artifact.Size, artifact.Copies = d.sha256, d.size, nil
 	for _, folder := range folders {
 		artifact.Copies = append(artifact.Copies, infra.Join(folder, d.sha256))
 	}

@@ -50,10 +50,10 @@ func (m member) copyTo(ctx context.Context, to io.Writer) error {
 func folderSource(members []member) source {
 	versions, size := sha256.New(), int64(0)
 	for _, m := range members {
-		_, _ = fmt.Fprintf(versions, "%q %q\n", m.name, m.version)
+		_, _ = fmt.Fprintf(versions, "%d %d %s%s", len(m.name), len(m.version), m.name, m.version)
 		size += m.size + 2*tarBlock
 	}
-	folder := source{folder: true, load: func(ctx context.Context) (*content, error) {
+	folder := source{form: form{folder: true}, load: func(ctx context.Context) (*content, error) {
 		return spool(size, func(to io.Writer) error { return writeTar(ctx, to, members) })
 	}}
 	if !slices.ContainsFunc(members, func(m member) bool { return m.version == "" }) {

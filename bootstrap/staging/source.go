@@ -9,9 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps"
 	"github.com/jobflow/jobflow/steps/input"
 )
 
@@ -19,9 +21,19 @@ import (
 // content: a younger one may be written again within the same tick of the clock.
 const settleTime = 2 * time.Second
 
+type form struct{ folder, executable bool }
+
+func (f form) describe(artifact *steps.Artifact) error {
+	if f.folder && (artifact.Role == steps.RoleLibjar || artifact.Role == steps.RoleProgram) {
+		return fmt.Errorf("%s is a folder: name the jars in it, with a glob such as *.jar", artifact.Source)
+	}
+	artifact.Folder, artifact.Executable = f.folder, f.executable
+	return nil
+}
+
 // source is a file or folder to be staged, as it was found.
 type source struct {
-	folder, executable bool
+	form form
 	// version changes whenever the content does. It is empty if that cannot be told.
 	version string
 	load    func(context.Context) (*content, error)
@@ -43,7 +55,7 @@ func sourceAt(ctx context.Context, store infra.Store, location string) (source, 
 	}
 	file := remoteMember(store, "", found.Object)
 	// S3 has no run bit, so every file from there gets one, as under YARN.
-	return source{executable: true, version: file.version, load: func(ctx context.Context) (*content, error) {
+	return source{form: form{executable: true}, version: file.version, load: func(ctx context.Context) (*content, error) {
 		return spool(file.size, func(to io.Writer) error { return file.copyTo(ctx, to) })
 	}}, nil
 }
@@ -53,36 +65,13 @@ func localSource(location string, info fs.FileInfo) (source, error) {
 		return localFolder(location)
 	}
 	file, err := localMember(location, "", info)
-	return source{executable: file.mode&0o100 != 0, version: file.version, load: func(context.Context) (*content, error) {
+	return source{form: form{executable: file.mode&0o100 != 0}, version: file.version, load: func(context.Context) (*content, error) {
 		opened, err := os.Open(location)
 		if err != nil {
 			return nil, err
 		}
 		return contentOf(opened)
 	}}, err
-}
-
-func localFolder(folder string) (source, error) {
-	var members []member
-	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." {
-			return err
-		}
-		if len(members) == maxEntries {
-			return errTooManyEntries
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		m, err := localMember(filepath.Join(folder, name), name, info)
-		members = append(members, m)
-		return err
-	})
-	if err != nil {
-		return source{}, fmt.Errorf("read %s: %w", folder, err)
-	}
-	return folderSource(members), nil
 }
 
 func localMember(location, name string, info fs.FileInfo) (member, error) {
@@ -100,7 +89,7 @@ func localMember(location, name string, info fs.FileInfo) (member, error) {
 		m.mode = 0o755
 	}
 	if changed := changeTime(info); time.Since(changed) > settleTime {
-		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano())
+		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), info.Sys().(*syscall.Stat_t).Ino)
 	}
 	return m, nil
 }

@@ -5,12 +5,9 @@ package staging
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,19 +17,16 @@ import (
 	"github.com/jobflow/jobflow/steps"
 )
 
-const (
-	// refreshAge is when a stored copy is written again, so that gc, which goes by
-	// age, cannot remove it between staging and the storing of the job that lists it.
-	refreshAge = 24 * time.Hour
-	// concurrency bounds the artifacts, or the files of one folder, that move at once.
-	concurrency = 16
-)
+// concurrency bounds the artifacts, or the files of one folder, that move at once.
+const concurrency = 16
 
 // Stager stages the artifacts of one run's steps. It is safe for concurrent use.
 type Stager struct {
 	store    infra.Store
 	root     string
 	settings flow.Staging
+	digests  digests
+	moments  atomic.Int64
 
 	mu    sync.Mutex
 	known map[memoKey]*memo
@@ -43,9 +37,16 @@ type memoKey struct {
 	archive bool
 }
 
+func keyOf(artifact *steps.Artifact) memoKey {
+	return memoKey{artifact.Source, artifact.Role == steps.RoleArchive}
+}
+
 // memo is what is remembered of one source. Its lock makes concurrent steps stage it once.
 type memo struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// looked is when the last look at the source began, which found the rest.
+	looked  Moment
+	form    form
 	version string
 	digest  digest
 	// freshUntil is when the first of the stored copies will need refreshing.
@@ -58,18 +59,34 @@ func NewStager(store infra.Store, root string, settings flow.Staging) *Stager {
 	return &Stager{store: store, root: root, settings: settings, known: map[memoKey]*memo{}}
 }
 
+// RememberIn lets the Stager keep the digests of large sources in a local folder, for later runs. Call it first.
+func (s *Stager) RememberIn(folder string) { s.digests = digests(folder) }
+
+// Moment is a point in a Stager's life. Unlike times, no two are equal.
+type Moment int64
+
+// Now returns a moment after all earlier ones.
+func (s *Stager) Now() Moment { return Moment(s.moments.Add(1)) }
+
 // Stage stores a resolved step's files, archives, libjars and jar or Spark
 // application, unless their content is there already. Relative paths start at dir.
 func (s *Stager) Stage(ctx context.Context, dir string, step *flow.Step) ([]steps.Artifact, error) {
-	return s.each(ctx, dir, step, true)
+	return s.StageSince(ctx, dir, step, s.Now())
+}
+
+// StageSince is Stage, but takes each source as it was at any time after since.
+// Steps that start together then share one look at a large folder.
+func (s *Stager) StageSince(ctx context.Context, dir string, step *flow.Step, since Moment) ([]steps.Artifact, error) {
+	return s.each(ctx, dir, step, since, true)
 }
 
 // Describe returns what Stage would, and refuses what it would, but writes nothing.
+// Any look that the Stager has taken at a source will do.
 func (s *Stager) Describe(ctx context.Context, dir string, step *flow.Step) ([]steps.Artifact, error) {
-	return s.each(ctx, dir, step, false)
+	return s.each(ctx, dir, step, 0, false)
 }
 
-func (s *Stager) each(ctx context.Context, dir string, step *flow.Step, write bool) ([]steps.Artifact, error) {
+func (s *Stager) each(ctx context.Context, dir string, step *flow.Step, since Moment, write bool) ([]steps.Artifact, error) {
 	all, err := wantedBy(ctx, s.store, dir, step)
 	if err != nil || len(all) == 0 {
 		return nil, err
@@ -84,7 +101,7 @@ func (s *Stager) each(ctx context.Context, dir string, step *flow.Step, write bo
 	for i, w := range all {
 		group.Go(func() error {
 			artifacts[i] = w.Artifact
-			if err := s.stage(ctx, &artifacts[i], folders, write); err != nil {
+			if err := s.stage(ctx, &artifacts[i], folders, since, write); err != nil {
 				return fmt.Errorf("%s: %w", w.key, err)
 			}
 			return nil
@@ -116,7 +133,7 @@ func (s *Stager) folders(dir string) ([]string, error) {
 func (s *Stager) memoOf(artifact *steps.Artifact) *memo {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := memoKey{artifact.Source, artifact.Role == steps.RoleArchive}
+	key := keyOf(artifact)
 	if s.known[key] == nil {
 		s.known[key] = &memo{}
 	}
@@ -124,96 +141,27 @@ func (s *Stager) memoOf(artifact *steps.Artifact) *memo {
 }
 
 // stage fills in the rest of an artifact from its source.
-func (s *Stager) stage(ctx context.Context, artifact *steps.Artifact, folders []string, write bool) error {
-	from, err := sourceAt(ctx, s.store, artifact.Source)
-	if err != nil {
-		return err
-	}
-	if from.folder && (artifact.Role == steps.RoleLibjar || artifact.Role == steps.RoleProgram) {
-		return fmt.Errorf("%s is a folder: name the jars in it, with a glob such as *.jar", artifact.Source)
-	}
-	artifact.Folder, artifact.Executable = from.folder, from.executable
+func (s *Stager) stage(ctx context.Context, artifact *steps.Artifact, folders []string, since Moment, write bool) error {
 	known := s.memoOf(artifact)
 	known.mu.Lock()
 	defer known.mu.Unlock()
-	fresh := func() bool { return s.store.Now().Before(known.freshUntil) }
-	if from.version != "" && from.version == known.version && (!write || fresh()) {
+	if known.looked > since && (!write || s.isFresh(known)) {
 		known.digest.describe(artifact, folders)
-		return nil
+		return known.form.describe(artifact)
 	}
-
-	bytes, err := from.load(ctx)
-	if err != nil {
-		return fmt.Errorf("read %s: %w", artifact.Source, err)
-	}
-	defer bytes.close()
-	bytes.digest.describe(artifact, folders)
-	if bytes.digest != known.digest {
-		known.version, known.digest, known.freshUntil = "", bytes.digest, time.Time{}
-	}
-	switch {
-	case fresh():
-	case write:
-		known.freshUntil, err = s.keep(ctx, artifact, bytes)
-	default:
-		err = checkArchive(ctx, artifact, bytes)
+	known.looked = 0
+	looked := s.Now()
+	from, err := sourceAt(ctx, s.store, artifact.Source)
+	if err == nil {
+		err = from.form.describe(artifact)
 	}
 	if err == nil {
-		known.version = from.version
+		err = (&reading{stager: s, from: from, known: known, artifact: artifact, folders: folders, write: write}).run(ctx)
+	}
+	if err == nil {
+		known.looked, known.form = looked, from.form
 	}
 	return err
 }
 
-// keep writes the copies that are absent or old, and returns how long all of them stay fresh.
-func (s *Stager) keep(ctx context.Context, artifact *steps.Artifact, bytes *content) (time.Time, error) {
-	var class infra.Class
-	if s.settings.Replication == flow.TierOneZone {
-		class = infra.OneZone
-	}
-	// An archive that is stored already has passed this check, which may take seconds.
-	check := sync.OnceValue(func() error { return checkArchive(ctx, artifact, bytes) })
-	written := make([]time.Time, len(artifact.Copies))
-	var group errgroup.Group
-	for i, location := range artifact.Copies {
-		group.Go(func() error {
-			stored, err := s.store.Stat(ctx, location)
-			switch now := s.store.Now(); {
-			case err == nil && stored.Size == artifact.Size && now.Sub(stored.Modified) < refreshAge:
-				written[i] = stored.Modified
-				return nil
-			case err != nil && !errors.Is(err, fs.ErrNotExist):
-			case check() != nil:
-				return check()
-			case err == nil:
-				written[i], err = now, s.refresh(ctx, location, bytes, class)
-			default:
-				written[i], err = now, s.upload(ctx, location, bytes, class)
-			}
-			if err != nil {
-				return fmt.Errorf("stage %s: %w", artifact.Source, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return time.Time{}, err
-	}
-	return slices.MinFunc(written, time.Time.Compare).Add(refreshAge), nil
-}
-
-func (s *Stager) upload(ctx context.Context, location string, bytes *content, class infra.Class) error {
-	draft, err := s.store.Create(ctx, location, infra.Write{Class: class})
-	if err != nil {
-		return err
-	}
-	defer draft.Discard()
-	sent, err := copyDigest(draft, io.NewSectionReader(bytes, 0, bytes.digest.size))
-	if err != nil {
-		return err
-	}
-	if sent != bytes.digest {
-		return infra.ErrChanged
-	}
-	_, err = draft.Commit()
-	return err
-}
+func (s *Stager) isFresh(known *memo) bool { return s.store.Now().Before(known.freshUntil) }

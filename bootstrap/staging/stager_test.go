@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -270,5 +271,94 @@ func TestALocalFileRewrittenAtOnceIsStagedAgain(t *testing.T) {
 	}
 	if len(seen) != 20 {
 		t.Errorf("%d distinct hashes", len(seen))
+	}
+}
+
+func TestALookIsSharedOnlyByStepsThatHadStartedBeforeIt(t *testing.T) {
+	f := newFixture(t)
+	stager := f.stager()
+	hashSince := func(since Moment) string {
+		artifacts, err := stager.StageSince(t.Context(), f.dir, files("lib"), since)
+		f.must(err)
+		if !artifacts[0].Folder || len(artifacts[0].Copies) != 1 {
+			t.Errorf("staged %+v", artifacts[0])
+		}
+		return artifacts[0].SHA256
+	}
+	f.write("lib/a.py", "old", 0o644)
+	start := stager.Now()
+	first := hashSince(start)
+	f.write("lib/a.py", "new", 0o644)
+	if hashSince(start) != first {
+		t.Error("a step that started with the first got other files")
+	}
+	if hashSince(stager.Now()) == first {
+		t.Error("a step that started after the change got the old files")
+	}
+	if _, err := stager.StageSince(t.Context(), f.dir, &flow.Step{Resources: flow.Resources{Libjars: []string{"lib"}}}, start); err == nil {
+		t.Error("a folder passed for a jar")
+	}
+}
+
+func TestALaterRunReadsALargeSourceOnlyIfItMust(t *testing.T) {
+	f, memory := newFixture(t), t.TempDir()
+	run := func(when, content string, opens, creates int) steps.Artifact {
+		t.Helper()
+		stager := f.stager()
+		stager.RememberIn(memory)
+		f.store.requests = nil
+		_, err := stager.Describe(t.Context(), f.dir, files("s3://b/geo.db"))
+		f.must(err)
+		artifacts, err := stager.Stage(t.Context(), f.dir, files("s3://b/geo.db"))
+		f.must(err)
+		if f.store.count("open") != opens || f.store.count("create") != creates {
+			t.Errorf("%s: %v", when, f.store.requests)
+		}
+		dir, _ := f.link(NewCache(f.store, t.TempDir(), 0), artifacts)
+		f.holds(dir, map[string]string{"geo.db": content})
+		return artifacts[0]
+	}
+	spoil := func(change func(record []byte) []byte) {
+		records, err := filepath.Glob(memory + "/*")
+		if f.must(err); len(records) != 1 {
+			t.Fatalf("the records are %v", records)
+		}
+		record, err := os.ReadFile(records[0])
+		f.must(err, os.WriteFile(records[0], change(record), 0o600))
+	}
+	old, changed := strings.Repeat("o", largeSource), strings.Repeat("n", largeSource)
+	f.write("s3://b/geo.db", old, 0)
+	run("at first", old, 2, 1)
+	run("unchanged", old, 0, 0)
+	f.write("s3://b/geo.db", changed, 0)
+	stored := run("changed", changed, 2, 1)
+	f.must(f.store.Delete(t.Context(), infra.Object{Path: stored.Copies[0]}))
+	run("after gc", changed, 1, 1)
+	spoil(func(record []byte) []byte { return record[:len(record)-3] })
+	run("with a torn record", changed, 1, 0)
+	spoil(func(record []byte) []byte {
+		return []byte(strings.Replace(string(record), stored.SHA256, strings.Repeat("0", 64), 1))
+	})
+	run("with a wrong record", changed, 1, 0)
+	run("at last", changed, 0, 0)
+}
+
+func TestFilesThatDifferOnlyInTheirInodesHaveDifferentVersions(t *testing.T) {
+	f := newFixture(t)
+	f.write("a", "1", 0o644)
+	info, err := os.Stat(f.dir + "/a")
+	f.must(err)
+	versions := map[string]bool{}
+	synctest.Test(t, func(*testing.T) {
+		time.Sleep(time.Until(info.ModTime()) + 2*settleTime)
+		for range 2 {
+			info.Sys().(*syscall.Stat_t).Ino++
+			m, err := localMember("", "", info)
+			f.must(err)
+			versions[m.version] = true
+		}
+	})
+	if len(versions) != 2 {
+		t.Errorf("the versions are %v", versions)
 	}
 }

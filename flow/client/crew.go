@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/jobflow/jobflow/flow/coordinator"
@@ -80,8 +81,16 @@ func (c *Client) newCrew(ctx context.Context, id string, submission history.Subm
 		})
 		w.kinds.Cluster = w.cluster
 	}
-	w.Preparer = prepare.New(c.store, c.root, id, submission, w.kinds)
+	w.Preparer = c.preparer(id, submission, w.kinds)
 	return w, nil
+}
+
+func (c *Client) preparer(id string, submission history.Submission, kinds steps.Kinds) *prepare.Preparer {
+	p := prepare.New(c.store, c.root, id, submission, kinds)
+	if dir, err := c.hostFolder(); err == nil {
+		p.RememberIn(filepath.Join(dir, "digests"))
+	}
+	return p
 }
 
 // emrPace suits the calls to an account whose rate limits are not EMR's usual ones.

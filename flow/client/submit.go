@@ -13,7 +13,6 @@ import (
 	"github.com/jobflow/jobflow/flow/coordinator"
 	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/layout"
-	"github.com/jobflow/jobflow/flow/prepare"
 	"github.com/jobflow/jobflow/steps/cluster"
 )
 
@@ -76,7 +75,7 @@ func (c *Client) Detach(ctx context.Context, f *flow.Flow, request Request) (*Ru
 		return nil, errors.New("a detached run is coordinated by a fleet's worker, so it needs a root on S3: add --root s3://BUCKET/PREFIX")
 	}
 	submission.Detached = true
-	if submission.Shipped, err = prepare.New(c.store, c.root, id, submission, c.kinds).Ship(ctx); err != nil {
+	if submission.Shipped, err = c.preparer(id, submission, c.kinds).Ship(ctx); err != nil {
 		return nil, err
 	}
 	run, err := c.office().Detach(ctx, id, submission)

@@ -93,6 +93,8 @@ type Preparation struct {
 	// Around holds the outputs of the groups and loops that the step is in.
 	Around []string
 	Lane   string
+	// Among is the path of the step that this is an item of, if its items have no order.
+	Among string
 	// InPlace marks a command that runs in the flow's folder.
 	InPlace bool
 	// Job is the id of an earlier job of this step, to be kept if it still can be.

@@ -56,6 +56,9 @@ func (m *Machine) startLeaf(n *node) error {
 	n.body = l
 	m.markUnstarted(n)
 	preparation := Preparation{Path: n.path, Step: step, Around: outputsAround(n), Lane: l.lane}
+	if _, item := n.parent.body.(*each); item && n.parent.step.Concurrency != 1 {
+		preparation.Among = n.parent.path
+	}
 	if preparation.InPlace = m.run.Submission.InPlace(&step); preparation.InPlace {
 		// The flow's files are at hand there, and the command may be what makes them.
 		preparation.Step.Files, preparation.Step.Archives, preparation.Step.Libjars = own.Files, own.Archives, own.Libjars

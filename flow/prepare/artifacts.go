@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jobflow/jobflow/bootstrap/staging"
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/expr"
+	"github.com/jobflow/jobflow/flow/machine"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 	"github.com/jobflow/jobflow/steps/process"
@@ -52,16 +54,32 @@ func (p *Preparer) isLocal(e entry) bool {
 	return location != "" && !infra.IsRemote(location)
 }
 
-func (p *Preparer) artifacts(ctx context.Context, step *flow.Step) ([]steps.Artifact, error) {
+// RememberIn names a local folder in which the digests of large staged files outlive the run. Call it first.
+func (p *Preparer) RememberIn(folder string) { p.stager.RememberIn(folder) }
+
+// started returns when a step started, as far as its files go. Items start with the first of them.
+func (p *Preparer) started(preparation *machine.Preparation) staging.Moment {
+	if preparation.Among == "" {
+		return p.stager.Now()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.firstItems[preparation.Among] == 0 {
+		p.firstItems[preparation.Among] = p.stager.Now()
+	}
+	return p.firstItems[preparation.Among]
+}
+
+func (p *Preparer) artifacts(ctx context.Context, step *flow.Step, since staging.Moment) ([]steps.Artifact, error) {
 	if p.submission.Shipped == nil {
-		return p.stager.Stage(ctx, p.submission.Flow.Dir, step)
+		return p.stager.StageSince(ctx, p.submission.Flow.Dir, step, since)
 	}
 	var artifacts []steps.Artifact
 	for _, e := range entriesOf(step) {
 		staged, shipped := p.submission.Shipped.Artifacts[e.key]
 		if !p.isLocal(e) {
 			var err error
-			if staged, err = p.stager.Stage(ctx, p.submission.Flow.Dir, &e.step); err != nil {
+			if staged, err = p.stager.StageSince(ctx, p.submission.Flow.Dir, &e.step, since); err != nil {
 				return nil, err
 			}
 		} else if !shipped {
@@ -92,7 +110,7 @@ func (p *Preparer) Bootstrap(ctx context.Context) (steps.Bootstrap, error) {
 	if p.bootstrap != nil {
 		return *p.bootstrap, nil
 	}
-	bootstrap, err := p.bootstrapWith(func(step *flow.Step) ([]steps.Artifact, error) { return p.artifacts(ctx, step) })
+	bootstrap, err := p.bootstrapWith(func(step *flow.Step) ([]steps.Artifact, error) { return p.artifacts(ctx, step, p.stager.Now()) })
 	if err == nil {
 		p.bootstrap = &bootstrap
 	}

@@ -44,6 +44,8 @@ type Preparer struct {
 	checked map[string]bool
 	// written holds the folders that the run writes to.
 	written map[string]bool
+	// firstItems holds, by the path of a step with items, when the first of them started.
+	firstItems map[string]staging.Moment
 
 	bootstrapping sync.Mutex
 	bootstrap     *steps.Bootstrap
@@ -57,7 +59,7 @@ func New(store infra.Store, root layout.Root, run string, submission history.Sub
 		uploader: input.NewUploader(store, root.Uploads(run)),
 		stamp:    fmt.Sprintf("%d%05d", time.Now().UnixMilli(), rand.N(100_000)),
 		listed:   map[string][]task.File{}, checked: map[string]bool{},
-		written: map[string]bool{root.Scratch(run): true},
+		written: map[string]bool{root.Scratch(run): true}, firstItems: map[string]staging.Moment{},
 	}
 }
 
@@ -135,7 +137,7 @@ func (p *Preparer) Job(ctx context.Context, request Request) (Ready, machine.Pre
 }
 
 func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, skip bool, err error) {
-	job := p.newJob(request.Preparation, request.ID)
+	job, started := p.newJob(request.Preparation, request.ID), p.started(&request.Preparation)
 	query, err := p.query(&job.Step)
 	if err != nil {
 		return Ready{}, false, err
@@ -159,7 +161,11 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if err != nil {
 		return Ready{}, false, err
 	}
-	if files, err = p.stage(ctx, job, files, request.Lane); err != nil {
+	if job.Step.Wait > 0 {
+		// The files may have come with the input.
+		started = p.stager.Now()
+	}
+	if files, err = p.stage(ctx, job, files, request.Lane, started); err != nil {
 		return Ready{}, false, err
 	}
 	for i, path := range query.Paths {
@@ -216,7 +222,7 @@ func (p *Preparer) properties(step *flow.Step) map[string]string {
 }
 
 // stage stores what the job's tasks need, and returns its inputs as they will read them.
-func (p *Preparer) stage(ctx context.Context, job *steps.Job, files []task.File, lane string) (_ []task.File, err error) {
+func (p *Preparer) stage(ctx context.Context, job *steps.Job, files []task.File, lane string, started staging.Moment) (_ []task.File, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	if p.bootstraps(job) {
 		group.Go(func() (err error) {
@@ -231,7 +237,7 @@ func (p *Preparer) stage(ctx context.Context, job *steps.Job, files []task.File,
 		})
 	}
 	group.Go(func() (err error) {
-		if job.Artifacts, err = p.artifacts(ctx, &job.Step); err != nil || job.InPlace || p.submission.Shipped != nil {
+		if job.Artifacts, err = p.artifacts(ctx, &job.Step, started); err != nil || job.InPlace || p.submission.Shipped != nil {
 			return err
 		}
 		return p.checkScripts(&job.Step, job.Artifacts)

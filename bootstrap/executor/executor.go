@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jobflow/jobflow/bootstrap"
@@ -47,32 +46,8 @@ type Executor struct {
 	Stdout, Stderr io.Writer
 }
 
-// Live is what is known of an attempt while it runs. It is safe for concurrent use.
-type Live struct {
-	// Settling, if set before the attempt runs, is told when its slot can go to another.
-	Settling func()
-
-	mu       sync.Mutex
-	progress task.Progress
-}
-
-// NewLive returns the state of an attempt that has not started.
-func NewLive(id task.Attempt) *Live { return &Live{progress: task.Progress{Attempt: id}} }
-
-// Progress returns the attempt's progress so far.
-func (l *Live) Progress() task.Progress {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.progress
-}
-
-func (l *Live) update(change func(*task.Progress)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.progress)
-}
-
-// Run runs an attempt to its end. One that ctx stops is handed back.
+// Run runs an attempt to its end. One that ctx stops is handed back. The log of one that
+// succeeded may still be on its way to a remote root, for which live can wait without a slot.
 func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live *Live) task.Result {
 	id := live.Progress().Attempt
 	result := task.Result{Attempt: id, Worker: e.Name, Started: time.Now()}
@@ -94,8 +69,7 @@ func (e *Executor) Run(ctx context.Context, job *steps.Job, work task.Work, live
 		if output, err = e.execute(ctx, attempt); err == nil {
 			result.Output, err = &output, checkValues(output.Values, mask)
 		}
-		// Losing a log is no reason to lose finished work.
-		_ = log.Close()
+		live.closeLog(log, err == nil && infra.IsRemote(job.Root))
 		Clear(attempt)
 	}
 	if err != nil {

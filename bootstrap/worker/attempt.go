@@ -35,6 +35,7 @@ func (w *worker) start(working context.Context, assignment task.Assignment, rece
 		defer done()
 		defer w.slots.release(d.seat, 0)
 		result := s.execute(working, d)
+		s.awaitLogs(d)
 		s.leave(d, result)
 		if result == nil {
 			return

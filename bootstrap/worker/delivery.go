@@ -22,9 +22,9 @@ type delivery struct {
 
 	// current is the attempt whose turn it is. Only the delivery's own goroutine replaces it.
 	current *attempt
-	// waiting holds the attempts after it, and results the unreported ones of those before it.
+	// waiting holds the attempts after it, and ended the unreported ones of those before it.
 	waiting []task.Errand
-	results []task.Result
+	ended   []*attempt
 }
 
 // attempt is an errand whose turn has come.
@@ -33,6 +33,8 @@ type attempt struct {
 	live *executor.Live
 	ctx  context.Context
 	stop context.CancelFunc
+	// result is set once the attempt is among the ended.
+	result *task.Result
 }
 
 func (w *worker) newAttempt(working context.Context, errand task.Errand, seat *seat) *attempt {
@@ -44,7 +46,7 @@ func (w *worker) newAttempt(working context.Context, errand task.Errand, seat *s
 
 // gathering reports whether the delivery's news can wait for the rest of its attempts.
 func (d *delivery) gathering() bool {
-	return len(d.waiting)+len(d.results) > 0 && time.Since(d.started) < reportInterval
+	return len(d.waiting)+len(d.ended) > 0 && time.Since(d.started) < reportInterval
 }
 
 // admit marks a delivery as running here, and reports whether its current attempt is still wanted.
@@ -71,20 +73,36 @@ func (s *session) advance(working context.Context, d *delivery, result *task.Res
 	if len(d.waiting) == 0 {
 		return false
 	}
-	d.current.stop()
+	d.end(result)
 	d.current, d.waiting = s.w.newAttempt(working, d.waiting[0], d.seat), d.waiting[1:]
-	d.results = append(d.results, *result)
 	return true
 }
 
-// answer puts a delivery's results in the outbox, and hands back the attempts that still wait.
-// The caller holds the lock.
-func (s *session) answer(d *delivery) {
-	for _, errand := range d.waiting {
-		d.results = append(d.results, *s.unstarted(errand))
+func (d *delivery) end(result *task.Result) {
+	d.current.stop()
+	d.current.result, d.ended = result, append(d.ended, d.current)
+}
+
+// awaitLogs waits for the logs of the attempts that have had their turn, so that all can be answered.
+func (s *session) awaitLogs(d *delivery) {
+	s.mu.Lock()
+	attempts := append(slices.Clone(d.ended), d.current)
+	s.mu.Unlock()
+	for _, a := range attempts {
+		a.live.AwaitLog()
 	}
-	s.outbox.results = append(s.outbox.results, d.results...)
-	d.waiting, d.results = nil, nil
+}
+
+// answer puts a delivery's results in the outbox, and hands back the attempts that still wait.
+// A result stays until its log is stored. The caller holds the lock.
+func (s *session) answer(d *delivery) {
+	for len(d.ended) > 0 && !d.ended[0].live.Logging() {
+		s.outbox.results, d.ended = append(s.outbox.results, *d.ended[0].result), d.ended[1:]
+	}
+	for _, errand := range d.waiting {
+		s.outbox.results = append(s.outbox.results, *s.unstarted(errand))
+	}
+	d.waiting = nil
 	s.outbox.takeReceipt(d)
 }
 
@@ -102,7 +120,7 @@ func (s *session) leave(d *delivery, result *task.Result) {
 	s.mu.Lock()
 	s.deliveries = slices.DeleteFunc(s.deliveries, func(other *delivery) bool { return other == d })
 	if d.current.stop(); result != nil {
-		d.results = append(d.results, *result)
+		d.end(result)
 		s.answer(d)
 	}
 	s.mu.Unlock()

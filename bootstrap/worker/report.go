@@ -92,8 +92,11 @@ func (s *session) collect() (report task.Report, receipts []string, news bool) {
 	report = task.Report{Worker: s.w.Executor.Name, Lease: s.w.Lease}
 	for _, d := range s.deliveries {
 		if !d.started.IsZero() && !d.gathering() {
-			report.Running = append(report.Running, d.current.live.Progress())
 			s.answer(d)
+			for _, a := range d.ended {
+				report.Running = append(report.Running, a.live.Progress())
+			}
+			report.Running = append(report.Running, d.current.live.Progress())
 		}
 	}
 	box := s.outbox

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -61,6 +62,15 @@ func (r *rig) check(err error) {
 	if err != nil {
 		r.Fatal(err)
 	}
+}
+
+// count returns how many objects a folder holds.
+func (r *rig) count(folder string) (n int) {
+	for _, err := range r.store.List(r.Context(), folder, infra.Listing{}) {
+		r.check(err)
+		n++
+	}
+	return n
 }
 
 func (r *rig) executor(slots int) *executor.Executor {
@@ -171,6 +181,7 @@ func (n *naps) Restore(job *steps.Job, _ []byte) (steps.Plan, error) {
 func (n *naps) Run(ctx context.Context, attempt *steps.Attempt) (task.Output, error) {
 	times, from := strings.Fields(attempt.Job.Step.Env["TIMES"]), time.Now()
 	working, storing, settles := strings.Cut(times[attempt.ID.Index%len(times)], "+")
+	_, _ = io.WriteString(attempt.Stderr, attempt.Job.Step.Env["SAY"])
 	err := sleepFor(ctx, working)
 	n.mu.Lock()
 	n.taken = append(n.taken, nap{attempt.Job.Step.Name, from, time.Now()})

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/flow/task"
+	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps/mapreduce"
 )
 
@@ -170,6 +172,46 @@ func TestShortItemsShareTheirRequests(t *testing.T) {
 		requests, ran := r.network.requests.Load(), len(r.naps.of("work"))
 		if r.Logf("%d requests", requests); requests > 1000 || ran != 2000 {
 			r.Errorf("want at most one for two items, and 2000 attempts; there were %d", ran)
+		}
+	})
+}
+
+func TestItemsDoNotWaitForEachOthersLogsButTheRunDoes(t *testing.T) {
+	for name, place := range map[string]string{"on the fleet": "fleet: default,", "beside the coordinator": ""} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.workers(1, 1)
+				run := r.start(`steps: [{name: work, each: {range: 500}, ` + place + ` run: nap, env: {TASKS: 1, TIMES: 2ms, SAY: hello}}]`)()
+				naps := r.naps.of("work")
+				// One log after another would take 10 s.
+				if took := naps[len(naps)-1].to.Sub(naps[0].from); len(naps) != 500 || took > 3*time.Second {
+					r.Errorf("%d attempts took %s", len(naps), took)
+				}
+				if logs := r.count(root.Logs(run.ID)); logs != 500 {
+					r.Errorf("%d logs are stored", logs)
+				}
+			})
+		})
+	}
+}
+
+// slowLogs takes longer than any lease to store a log.
+type slowLogs struct{ infra.Store }
+
+func (s slowLogs) Put(ctx context.Context, path string, body []byte, w infra.Write) (infra.Object, error) {
+	if bytes.HasPrefix(body, []byte("jobflow log")) {
+		time.Sleep(10 * time.Minute)
+	}
+	return s.Store.Put(ctx, path, body, w)
+}
+
+func TestAnItemWhoseLogIsSlowRunsOnceAndEndsWithItsLog(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = slowLogs{r.store}
+		r.workers(2, 1)
+		run := r.start(`steps: [{name: work, each: {range: 400}, fleet: default, run: nap, env: {TASKS: 1, TIMES: 1ms, SAY: '${{ item % 100 == 0 ? "hello" : "" }}'}}]`)()
+		if ran, logs := len(r.naps.of("work")), r.count(root.Logs(run.ID)); ran != 400 || logs != 4 {
+			r.Errorf("%d attempts left %d logs", ran, logs)
 		}
 	})
 }

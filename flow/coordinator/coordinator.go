@@ -54,6 +54,9 @@ type Config struct {
 // eventBurst is how many events are handled before their effects are taken.
 const eventBurst = 256
 
+// maxLogging is how many ended attempts of this process may have their logs on the way.
+const maxLogging = 64
+
 type coordinator struct {
 	Config
 	run      *history.Run
@@ -76,6 +79,7 @@ type coordinator struct {
 	jobs      map[string]*activeJob
 	paths     map[string]string
 	nearby    map[task.Attempt]*nearbyAttempt
+	logging   chan struct{}
 	lastReady <-chan struct{}
 	// fresh is the scratch output whose commit is being handled, if any.
 	fresh *prepare.Fresh
@@ -94,7 +98,7 @@ func Run(parent context.Context, config Config, charge *Charge) error {
 	run := charge.Run
 	c := &coordinator{
 		Config: config, run: run, id: run.ID, user: run.Submission.User, epoch: run.Epoch, ctx: ctx, abort: abort,
-		calls: make(chan func(), eventBurst), checkInbox: make(chan struct{}, 1),
+		calls: make(chan func(), eventBurst), checkInbox: make(chan struct{}, 1), logging: make(chan struct{}, maxLogging),
 		jobs: map[string]*activeJob{}, paths: map[string]string{}, nearby: map[task.Attempt]*nearbyAttempt{},
 	}
 	c.recorder, c.lease = newRecorder(charge.journal, config.Root.Remote()), newLease(config.Store, config.Root, charge.head)

@@ -64,10 +64,14 @@ func (c *coordinator) runNearby(active *activeJob, id task.Attempt, work task.Wo
 			// Only replay needs it, and the failure is what must be reported.
 			_ = steps.Save(c.ctx, c.Store, ready.Job, ready.Plan)
 		}
+		// The run does not end before its logs are stored, but only a backlog of them holds up its steps.
+		c.logging <- struct{}{}
 		c.call(func() {
 			delete(c.nearby, id)
 			c.hear(task.Report{Results: []task.Result{result}})
 		})
+		live.AwaitLog()
+		<-c.logging
 	})
 }
 

@@ -124,9 +124,10 @@ func (l *Log) flush() error {
 	return err
 }
 
-// Close stores the log, unless it is empty.
-func (l *Log) Close() error {
+// End passes on unfinished lines, and reports whether Close has anything to store.
+func (l *Log) End() bool {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.closed = true
 	for _, s := range l.streams {
 		s.pass(len(s.partial))
@@ -134,9 +135,12 @@ func (l *Log) Close() error {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	empty := len(l.first) == 0
-	l.mu.Unlock()
-	if empty || l.path == "" {
+	return len(l.first) > 0 && l.path != ""
+}
+
+// Close stores the log, unless it is empty.
+func (l *Log) Close() error {
+	if !l.End() {
 		return nil
 	}
 	return l.flush()

@@ -21,6 +21,7 @@ const (
 	fixedTime = 946684800
 	// readAheadLimit is the size up to which a folder's files are read concurrently.
 	readAheadLimit = 256 << 10
+	readAheadFiles = 64
 	tarBlock       = 512
 )
 
@@ -65,7 +66,7 @@ func folderSource(members []member) source {
 // writeTar writes bytes that depend only on names, contents, links and run bits.
 func writeTar(ctx context.Context, to io.Writer, members []member) error {
 	archive := tar.NewWriter(to)
-	for batch := range slices.Chunk(members, concurrency) {
+	for batch := range slices.Chunk(members, readAheadFiles) {
 		small, err := readAhead(ctx, batch)
 		if err != nil {
 			return err

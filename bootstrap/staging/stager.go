@@ -17,7 +17,7 @@ import (
 	"github.com/jobflow/jobflow/steps"
 )
 
-// concurrency bounds the artifacts, or the files of one folder, that move at once.
+// concurrency bounds the artifacts that move at once.
 const concurrency = 16
 
 // Stager stages the artifacts of one run's steps. It is safe for concurrent use.

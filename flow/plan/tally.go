@@ -146,7 +146,7 @@ func (t *tally) input(times float64, c costed) {
 			remote++
 		} else if c.Lane != machine.Here && !t.stored[file.Path] {
 			t.stored[file.Path] = true
-			t.work.add(1, Requests{S3Reads: 1, S3Writes: uploading(file.Size)})
+			t.work.add(1, Requests{S3Writes: uploading(file.Size)})
 		}
 	}
 	reads := remote

@@ -20,7 +20,7 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-const downloadsAtOnce = 16
+const downloadsAtOnce = 64
 
 // showInput fills a new folder with links to the local files and copies of the remote ones.
 func showInput(ctx context.Context, store infra.Reader, files []task.File, dir string) error {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"sync"
 
@@ -26,7 +25,8 @@ type Uploader struct {
 	folder string
 	budget *semaphore.Weighted
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// copies is nil until the folder has been listed.
 	copies map[string]*upload
 }
 
@@ -37,7 +37,7 @@ type upload struct {
 
 // NewUploader returns an Uploader that keeps its copies in a remote folder.
 func NewUploader(store infra.Store, folder string) *Uploader {
-	return &Uploader{store: store, folder: folder, budget: semaphore.NewWeighted(uploadBudget), copies: map[string]*upload{}}
+	return &Uploader{store: store, folder: folder, budget: semaphore.NewWeighted(uploadBudget)}
 }
 
 // Upload returns files with each local one that is not withheld replaced by a copy whose Origin it is.
@@ -78,26 +78,40 @@ func (u *Uploader) targetOf(source infra.Object) string {
 
 func (u *Uploader) copyOf(ctx context.Context, source infra.Object) (infra.Object, error) {
 	target := u.targetOf(source)
-	u.mu.Lock()
-	if u.copies[target] == nil {
-		u.copies[target] = &upload{}
+	known, err := u.uploadTo(ctx, target)
+	if err != nil {
+		return infra.Object{}, err
 	}
-	known := u.copies[target]
-	u.mu.Unlock()
-
 	known.mu.Lock()
 	defer known.mu.Unlock()
 	if known.object.Path != "" {
 		return known.object, nil
 	}
-	copied, err := u.store.Stat(ctx, target)
-	if errors.Is(err, fs.ErrNotExist) {
-		copied, err = u.send(ctx, source, target)
-	}
+	copied, err := u.send(ctx, source, target)
 	if err == nil {
 		known.object = copied
 	}
 	return copied, err
+}
+
+// uploadTo finds what earlier Uploaders have copied with one listing, not a request for each file.
+func (u *Uploader) uploadTo(ctx context.Context, target string) (*upload, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.copies == nil {
+		copies := map[string]*upload{}
+		for object, err := range u.store.List(ctx, u.folder, infra.Listing{}) {
+			if err != nil {
+				return nil, err
+			}
+			copies[object.Path] = &upload{object: object}
+		}
+		u.copies = copies
+	}
+	if u.copies[target] == nil {
+		u.copies[target] = &upload{}
+	}
+	return u.copies[target], nil
 }
 
 func (u *Uploader) send(ctx context.Context, source infra.Object, target string) (infra.Object, error) {

@@ -16,7 +16,7 @@ import (
 
 // Splits are opened ahead of their turn up to these bounds, to hide the store's latency.
 const (
-	maxOpen    = 16
+	maxOpen    = 32
 	aheadBytes = 16 << 20
 )
 

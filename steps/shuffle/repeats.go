@@ -16,6 +16,8 @@ const (
 	maxRepeats = 1 << 14
 	// fewLines is a size in bytes that is not worth clearing the table for.
 	fewLines = 16 << 10
+	// manyLines is a size in bytes that reaches most of the table.
+	manyLines = 64 << 10
 	// Lines are looked up a group at a time and without branches, so that cache misses overlap.
 	groupSize = 256
 	// stride is how many bytes are searched for line ends at once, and how many lines are
@@ -65,6 +67,8 @@ type Repeats struct {
 	// starts holds where each line of the group starts, and where the last one ends.
 	starts [groupSize + endsAtOnce]int
 	group  [groupSize]lookup
+	// touched keeps the loads that warm the cache from being optimised away.
+	touched uint32
 }
 
 // NewRepeats works in memory. What it gives to pass stays unchanged until it has called settle.
@@ -114,6 +118,9 @@ func (r *Repeats) addGroups(lines []byte) (rest []byte, err error) {
 		r.shift, r.evicted = uint(bits.LeadingZeros64(uint64(len(r.table)-1))), make([]byte, 0, batchSize*shortLine)
 		r.held = int64(len(lines))
 	}
+	if r.shift != 0 && len(lines) >= manyLines {
+		r.warmTable()
+	}
 	for r.shift != 0 && err == nil {
 		n := r.cutGroup(lines)
 		if n == 0 {
@@ -126,6 +133,16 @@ func (r *Repeats) addGroups(lines []byte) (rest []byte, err error) {
 		lines = lines[r.starts[n]:]
 	}
 	return lines, err
+}
+
+// warmTable loads the table in order, which is quicker than missing the cache all over it.
+// The mapper has had the core since the last lines.
+func (r *Repeats) warmTable() {
+	table, touched := r.table, r.touched
+	for i := 0; i < len(table); i += 2 {
+		touched += table[i].count
+	}
+	r.touched = touched
 }
 
 // cutGroup finds the first lines, and returns their number.

@@ -5,6 +5,7 @@ package fold
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,16 +60,20 @@ func (f Fold) Amount(key, value []byte) (amount int64, scale int, merge Merge) {
 	if f != Aggregate {
 		return amount, scale, Total
 	}
-	whole := scale == 0 && value[len(value)-1] != '.'
 	switch function, _ := functionOf(key); {
 	case function == doubleSum || function == longSum && scale == 0:
 		merge = Total
-	case function == longMax && whole:
+	case function == longMax && isWhole(value):
 		merge = Highest
-	case function == longMin && whole:
+	case function == longMin && isWhole(value):
 		merge = Lowest
 	}
 	return amount, scale, merge
+}
+
+// isWhole reports whether a number is written with no point and no exponent.
+func isWhole(number []byte) bool {
+	return !slices.ContainsFunc(number, func(b byte) bool { return b == '.' || b > '9' })
 }
 
 // Group folds the values of one key after another.
@@ -78,17 +83,18 @@ type Group struct {
 	key      []byte
 	name     []byte
 	// seen counts the values, or the distinct ones for uniqueCount.
-	seen   int64
-	total  decimal
-	best   int64
-	text   []byte
-	counts map[string]int64
+	seen        int64
+	total, term decimal
+	best        int64
+	text        []byte
+	counts      map[string]int64
 }
 
 // Begin starts on a key, which must stay unchanged until the next.
 func (g *Group) Begin(key []byte) error {
 	g.function, g.key, g.name = exactSum, key, key
-	g.seen, g.total, g.counts = 0, decimal{}, nil
+	g.seen, g.counts = 0, nil
+	g.total.set(0, 0)
 	if g.Fold != Aggregate {
 		return nil
 	}
@@ -106,11 +112,10 @@ func (g *Group) Begin(key []byte) error {
 func (g *Group) Add(value []byte, count int64) error {
 	switch g.function {
 	case exactSum, longSum, doubleSum:
-		term, ok := parseDecimal(value)
-		if !ok || g.function == longSum && term.scale > 0 {
+		if !g.term.parse(value) || g.function == longSum && g.term.scale > 0 {
 			return g.badNumber(value)
 		}
-		g.total.add(term, count)
+		g.total.add(&g.term, count)
 	case longMax, longMin:
 		n, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
 		if err != nil {

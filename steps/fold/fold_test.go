@@ -28,6 +28,8 @@ func TestResults(t *testing.T) {
 		{Sum, "k", "1.50| +1 |-.5|3.", "k=5.00"},
 		{Sum, "k", "-0.05|0.01", "k=-0.04"},
 		{Sum, "k", "1e3|2.5E-3", "k=1000.0025"},
+		{Sum, "k", "0.0029041014021541443|1.620106150145657e-06|-0e-3", "k=0.002905721508304289957"},
+		{Sum, "k", "1.5e1|-000000000000000000000015", "k=0"},
 		{Sum, "k", "9223372036854775807|1", "k=9223372036854775808"},
 		{Aggregate, "LongValueSum:a:b", "5000000000|-1", "a:b=4999999999"},
 		{Aggregate, "longvaluemax:n", "-10|-9", "n=-9"},
@@ -49,7 +51,7 @@ func TestResults(t *testing.T) {
 }
 
 func TestAnExtremeIsAnAmountOnlyIfAGroupWouldTakeIt(t *testing.T) {
-	for _, value := range []string{"5", "-5", "05", "5.", "5.0", ".5", "-", "", "1e3"} {
+	for _, value := range []string{"5", "-5", "05", "5.", "5.0", ".5", "-", "", "1e3", "1.5e1", "5E0"} {
 		for key, want := range map[string]Merge{"LongValueMax:n": Highest, "LongValueMin:n": Lowest} {
 			if _, err := foldValues(Aggregate, key, value); err != nil {
 				want = NoAmount
@@ -62,7 +64,7 @@ func TestAnExtremeIsAnAmountOnlyIfAGroupWouldTakeIt(t *testing.T) {
 }
 
 func TestBadRecordsAreNamed(t *testing.T) {
-	for _, value := range []string{"", "-", ".", "1.2.3", ".-5", "1,000", "1_000", "0x10", "NaN", "inf", "1e", "e5", "1e99999", "1\t2"} {
+	for _, value := range []string{"", "-", ".", "1.2.3", ".-5", "1,000", "1_000", "0x10", "NaN", "inf", "1e", "e5", "1e99999", "1e5.5", "1e-", "--1", "-+1", "+", "1.-5", "1 2", "12345678901234567890x", "1\t2"} {
 		_, err := foldValues(Sum, "k", value)
 		if want := "the value " + quote([]byte(value)) + ` of the key "k"`; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", value, err)
@@ -85,8 +87,26 @@ func TestBadRecordsAreNamed(t *testing.T) {
 	}
 }
 
+func TestFloatsAsProgramsPrintThemAreAmountsAndAddWithoutAllocating(t *testing.T) {
+	g, _ := foldValues(Sum, "k")
+	var values [][]byte
+	for _, value := range []string{"0.0029041014021541443", "-1.620106150145657e-06", "123456.78901234567", "1.2345678901234567E-15"} {
+		values = append(values, []byte(value))
+		if _, _, merge := Sum.Amount(nil, []byte(value)); merge != Total {
+			t.Errorf("%s is no amount", value)
+		}
+	}
+	if allocations := testing.AllocsPerRun(1000, func() {
+		for _, value := range values {
+			_ = g.Add(value, 3)
+		}
+	}); allocations > 0 {
+		t.Errorf("%v allocations for %d values", allocations, len(values))
+	}
+}
+
 func TestSumIsExactHoweverItIsCombined(t *testing.T) {
-	number := rapid.StringMatching(`-?[0-9]{1,20}(\.[0-9]{1,20})?(e-?[0-9]{1,2})?`)
+	number := rapid.StringMatching(`[-+]?(0{1,25}|[0-9]{1,20})(\.0{0,25}[0-9]{1,20})?([eE][-+]?[0-9]{1,3})?`)
 	rapid.Check(t, func(t *rapid.T) {
 		direct, _ := foldValues(Sum, "k")
 		combined, _ := foldValues(Sum, "k")

@@ -15,6 +15,8 @@ import (
 const (
 	lineTag = iota
 	sumTag
+	// This does not compile if a sum could have an extreme's tag.
+	_ = uint(shuffle.LowestTag - 1 - sumTag - fold.MaxScale)
 )
 
 // collector takes what a command prints, and gives it back partitioned and sorted.

@@ -2,11 +2,14 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
@@ -100,7 +103,7 @@ func collectFile(ctx context.Context, store infra.Store, attempt *steps.Attempt,
 	}
 	defer w.Discard()
 	if place := scratchPath(attempt, file.Name); !mayInline(attempt, file.Object.Size) && adopt(attempt.Job, file.Object.Path, place) {
-		if err := infra.SyncPath(place); err != nil {
+		if err := errors.Join(likeACopy(place, file), infra.SyncPath(place)); err != nil {
 			return task.Part{}, infra.DiskError(place, err)
 		}
 		object, err := store.Stat(ctx, place)
@@ -110,6 +113,21 @@ func collectFile(ctx context.Context, store infra.Store, attempt *steps.Attempt,
 		return task.Part{}, err
 	}
 	return w.Finish()
+}
+
+// umask can only be read by setting it, so that is done before any file is made.
+var umask = func() fs.FileMode {
+	mask := syscall.Umask(0)
+	syscall.Umask(mask)
+	return fs.FileMode(mask)
+}()
+
+// likeACopy gives a small file a new file's mode and time, as it is chance which of them are copied.
+func likeACopy(path string, file task.Part) error {
+	if file.Object.Size > inlinePart {
+		return nil
+	}
+	return errors.Join(os.Chmod(path, modeOf(file)&^umask), os.Chtimes(path, time.Time{}, time.Now()))
 }
 
 // adopt links a file into the job's scratch folder, and reports whether that spared a copy.

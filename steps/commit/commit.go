@@ -34,7 +34,7 @@ const (
 )
 
 // width is how many files a commit works on at once.
-const width = 64
+const width = 32
 
 // Target is the folder that a job's parts go to.
 type Target struct {

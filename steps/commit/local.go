@@ -164,11 +164,7 @@ func (c *commit) placeLocal(ctx context.Context, bench *workbench, part task.Par
 	if part.Object != nil && c.link(ctx, part, path) {
 		return nil
 	}
-	mode := fs.FileMode(0o666)
-	if part.Executable {
-		mode = 0o777
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, modeOf(part))
 	if err != nil {
 		return err
 	}
@@ -178,6 +174,14 @@ func (c *commit) placeLocal(ctx context.Context, bench *workbench, part task.Par
 		_, err = file.Write(part.Data)
 	}
 	return errors.Join(err, file.Close())
+}
+
+// modeOf is the mode of a part's file, before the umask.
+func modeOf(part task.Part) fs.FileMode {
+	if part.Executable {
+		return 0o777
+	}
+	return 0o666
 }
 
 // link reports whether a hard link to the part's object now stands at path.

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
@@ -17,9 +19,12 @@ import (
 )
 
 // New returns the Kind of run, jar and spark steps.
-func New(store infra.Store) steps.Kind { return kind{store} }
+func New(store infra.Store) steps.Kind { return kind{store, semaphore.NewWeighted(downloadsInAll)} }
 
-type kind struct{ store infra.Store }
+type kind struct {
+	store     infra.Store
+	downloads *semaphore.Weighted
+}
 
 // plan is one task, which the job alone implies.
 type plan struct{ job *steps.Job }
@@ -95,5 +100,5 @@ func (k kind) prepare(ctx context.Context, attempt *steps.Attempt) (process.Spec
 	}
 	inputDir := filepath.Join(attempt.Temp, "input")
 	spec.Env = append(spec.Env, "JOBFLOW_INPUT="+inputDir)
-	return spec, showInput(ctx, k.store, job.Files, inputDir)
+	return spec, k.showInput(ctx, job.Files, inputDir)
 }

@@ -20,10 +20,14 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-const downloadsAtOnce = 64
+// Each download holds a connection and a file, so all attempts together have a limit too.
+const (
+	downloadsAtOnce = 64
+	downloadsInAll  = 128
+)
 
 // showInput fills a new folder with links to the local files and copies of the remote ones.
-func showInput(ctx context.Context, store infra.Reader, files []task.File, dir string) error {
+func (k kind) showInput(ctx context.Context, files []task.File, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -31,7 +35,11 @@ func showInput(ctx context.Context, store infra.Reader, files []task.File, dir s
 	group.SetLimit(downloadsAtOnce)
 	for i, name := range InputNames(files) {
 		group.Go(func() error {
-			err := show(ctx, store, files[i].Object, dir, name)
+			if err := k.downloads.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer k.downloads.Release(1)
+			err := show(ctx, k.store, files[i].Object, dir, name)
 			if errors.Is(err, infra.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 				source := files[i].Source().Path
 				return &task.Failure{Class: task.Fatal, Message: "input " + source + " changed or was removed after the step listed it", Input: source}

@@ -216,6 +216,19 @@ func TestAnItemWhoseLogIsSlowRunsOnceAndEndsWithItsLog(t *testing.T) {
 	})
 }
 
+func TestAStepStartsOnlyOnceTheLogsBeforeItAreStored(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = slowLogs{r.store}
+		const body = "run: nap, env: {TASKS: 1, TIMES: 1ms, SAY: hello}"
+		r.start(`steps: [{name: a, ` + body + `}, {name: b, each: [1, 2], ` + body + `}, {name: c, each: [1, 2], ` + body + `}]`)()
+		for _, pair := range [][2]string{{"a", "b"}, {"b", "c"}} {
+			if gap := r.naps.of(pair[1])[0].from.Sub(r.naps.of(pair[0])[0].to); gap < 10*time.Minute || gap > 11*time.Minute {
+				r.Errorf("%s began %s after %s", pair[1], gap, pair[0])
+			}
+		}
+	})
+}
+
 func TestShortItemsDoNotWaitBehindALongOne(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(2, 1)

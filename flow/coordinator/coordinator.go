@@ -79,8 +79,10 @@ type coordinator struct {
 	jobs      map[string]*activeJob
 	paths     map[string]string
 	nearby    map[task.Attempt]*nearbyAttempt
-	logging   chan struct{}
 	lastReady <-chan struct{}
+	// logging holds the nearby attempts that ended before their logs were stored, each with its job's among.
+	logging map[*executor.Live]string
+	logRoom chan struct{}
 	// fresh is the scratch output whose commit is being handled, if any.
 	fresh *prepare.Fresh
 	// dropStored is closed once the journal says which finished tasks have had to run again.
@@ -98,7 +100,8 @@ func Run(parent context.Context, config Config, charge *Charge) error {
 	run := charge.Run
 	c := &coordinator{
 		Config: config, run: run, id: run.ID, user: run.Submission.User, epoch: run.Epoch, ctx: ctx, abort: abort,
-		calls: make(chan func(), eventBurst), checkInbox: make(chan struct{}, 1), logging: make(chan struct{}, maxLogging),
+		calls: make(chan func(), eventBurst), checkInbox: make(chan struct{}, 1),
+		logging: map[*executor.Live]string{}, logRoom: make(chan struct{}, maxLogging),
 		jobs: map[string]*activeJob{}, paths: map[string]string{}, nearby: map[task.Attempt]*nearbyAttempt{},
 	}
 	c.recorder, c.lease = newRecorder(charge.journal, config.Root.Remote()), newLease(config.Store, config.Root, charge.head)

@@ -24,24 +24,30 @@ const turnWait = 100 * time.Millisecond
 type activeJob struct {
 	prepare.Ready
 	cancel context.CancelFunc
+	// among is the step that the job is an item of, if its items have no order.
+	among string
 	// littered says that tasks have left data in the job's scratch folder.
 	littered bool
 }
 
 func (c *coordinator) prepare(preparation machine.Preparation) {
 	ctx, cancel := context.WithCancel(c.ctx)
-	active := &activeJob{cancel: cancel}
+	active := &activeJob{cancel: cancel, among: preparation.Among}
 	c.jobs[preparation.Path] = active
 	request := prepare.Request{Preparation: preparation, ID: c.Preparer.NextJobID(&preparation.Step), Say: c.Observer.Say, Fresh: c.fresh}
 	request.Slots = func() int { return c.slotsFor(preparation.Lane) }
 	stored, older, ready := c.recorder.barrier(), c.lastReady, make(chan struct{})
 	c.lastReady = ready
+	logging := c.logsBefore(&preparation)
 	c.work.Go(func() {
 		defer close(ready)
 		job, event := c.makeJob(ctx, request)
 		// No task starts before the results that it follows from are safe.
 		if !c.await(stored) {
 			return
+		}
+		for _, live := range logging {
+			live.AwaitLog()
 		}
 		if older != nil {
 			select {

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"maps"
 
 	"github.com/jobflow/jobflow/bootstrap/executor"
 	"github.com/jobflow/jobflow/flow/machine"
@@ -64,15 +65,29 @@ func (c *coordinator) runNearby(active *activeJob, id task.Attempt, work task.Wo
 			// Only replay needs it, and the failure is what must be reported.
 			_ = steps.Save(c.ctx, c.Store, ready.Job, ready.Plan)
 		}
-		// The run does not end before its logs are stored, but only a backlog of them holds up its steps.
-		c.logging <- struct{}{}
+		c.logRoom <- struct{}{}
+		logging := live.Logging()
 		c.call(func() {
-			delete(c.nearby, id)
+			if delete(c.nearby, id); logging {
+				maps.DeleteFunc(c.logging, func(other *executor.Live, _ string) bool { return !other.Logging() })
+				c.logging[live] = active.among
+			}
 			c.hear(task.Report{Results: []task.Result{result}})
 		})
 		live.AwaitLog()
-		<-c.logging
+		<-c.logRoom
 	})
+}
+
+// logsBefore returns the ended attempts whose logs a step must wait for, since it may read them.
+// Items that have no order do not wait for each other's.
+func (c *coordinator) logsBefore(preparation *machine.Preparation) (earlier []*executor.Live) {
+	for live, among := range c.logging {
+		if among == "" || among != preparation.Among {
+			earlier = append(earlier, live)
+		}
+	}
+	return earlier
 }
 
 func (c *coordinator) reportNearby() {

@@ -21,18 +21,19 @@ const (
 	fixedTime = 946684800
 	// readAheadLimit is the size up to which a folder's files are read concurrently.
 	readAheadLimit = 256 << 10
-	readAheadFiles = 64
+	readAheadFiles = 32
 	tarBlock       = 512
 )
 
 // member is a file, link or sub-folder of a folder that is being staged.
 type member struct {
-	name    string
-	mode    fs.FileMode
-	size    int64
-	link    string
-	version string
-	open    func(context.Context) (io.ReadCloser, error)
+	name     string
+	mode     fs.FileMode
+	size     int64
+	link     string
+	version  string
+	fleeting bool
+	open     func(context.Context) (io.ReadCloser, error)
 }
 
 func (m member) copyTo(ctx context.Context, to io.Writer) error {
@@ -57,6 +58,7 @@ func folderSource(members []member) source {
 	folder := source{form: form{folder: true}, load: func(ctx context.Context) (*content, error) {
 		return spool(size, func(to io.Writer) error { return writeTar(ctx, to, members) })
 	}}
+	folder.fleeting = slices.ContainsFunc(members, func(m member) bool { return m.fleeting })
 	if !slices.ContainsFunc(members, func(m member) bool { return m.version == "" }) {
 		folder.version = string(versions.Sum(nil))
 	}

@@ -88,7 +88,7 @@ func (r *reading) keep(ctx context.Context, sum digest) (err error) {
 		}
 		return nil, errMisremembered
 	})
-	if err == nil && r.from.version != "" && sum.size >= largeSource {
+	if err == nil && r.from.version != "" && !r.from.fleeting && sum.size >= largeSource {
 		r.stager.digests.note(keyOf(r.artifact), r.from.version, sum)
 	}
 	return err

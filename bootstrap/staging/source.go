@@ -21,6 +21,10 @@ import (
 // content: a younger one may be written again within the same tick of the clock.
 const settleTime = 2 * time.Second
 
+// mappedTime is how long after a file's time stamp a write through a memory mapping can leave
+// that as it is: until the page has gone to the disk. On tmpfs it never does.
+const mappedTime = time.Minute
+
 type form struct{ folder, executable bool }
 
 func (f form) describe(artifact *steps.Artifact) error {
@@ -36,13 +40,17 @@ type source struct {
 	form form
 	// version changes whenever the content does. It is empty if that cannot be told.
 	version string
-	load    func(context.Context) (*content, error)
+	// fleeting says that the version is not sure enough for later runs.
+	fleeting bool
+	load     func(context.Context) (*content, error)
 }
 
 func sourceAt(ctx context.Context, store infra.Store, location string) (source, error) {
 	if !infra.IsRemote(location) {
 		if info, err := os.Stat(location); err == nil {
-			return localSource(location, info)
+			found, err := localSource(location, info)
+			found.fleeting = found.fleeting || inMemory(location)
+			return found, err
 		}
 	}
 	// For a local path this only words the error.
@@ -65,7 +73,7 @@ func localSource(location string, info fs.FileInfo) (source, error) {
 		return localFolder(location)
 	}
 	file, err := localMember(location, "", info)
-	return source{form: form{executable: file.mode&0o100 != 0}, version: file.version, load: func(context.Context) (*content, error) {
+	return source{form: form{executable: file.mode&0o100 != 0}, version: file.version, fleeting: file.fleeting, load: func(context.Context) (*content, error) {
 		opened, err := os.Open(location)
 		if err != nil {
 			return nil, err
@@ -88,7 +96,9 @@ func localMember(location, name string, info fs.FileInfo) (member, error) {
 	if info.Mode()&0o111 != 0 {
 		m.mode = 0o755
 	}
-	if changed := changeTime(info); time.Since(changed) > settleTime {
+	changed := changeTime(info)
+	age := time.Since(changed)
+	if m.fleeting = age < mappedTime; age > settleTime {
 		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), info.Sys().(*syscall.Stat_t).Ino)
 	}
 	return m, nil

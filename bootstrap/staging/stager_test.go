@@ -362,3 +362,21 @@ func TestFilesThatDifferOnlyInTheirInodesHaveDifferentVersions(t *testing.T) {
 		t.Errorf("the versions are %v", versions)
 	}
 }
+
+func TestALocalFileIsRememberedOnlyOnceNoWriteCanHide(t *testing.T) {
+	f, memory := newFixture(t), t.TempDir()
+	f.write("lib/model", strings.Repeat("m", largeSource), 0o644)
+	written := time.Now()
+	synctest.Test(t, func(t *testing.T) {
+		for _, age := range []time.Duration{mappedTime / 2, 2 * mappedTime} {
+			time.Sleep(time.Until(written.Add(age)))
+			stager := f.stager()
+			stager.RememberIn(memory)
+			_, err := stager.Stage(t.Context(), f.dir, files("lib", "lib/model"))
+			records, _ := os.ReadDir(memory)
+			if want := age > mappedTime && !inMemory(f.dir); err != nil || (len(records) > 0) != want {
+				t.Errorf("at an age of %s there are %d records: %v", age, len(records), err)
+			}
+		}
+	})
+}

@@ -10,3 +10,5 @@ import (
 func changeTime(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctimespec.Unix())
 }
+
+func inMemory(string) bool { return false }

@@ -99,7 +99,8 @@ func localMember(location, name string, info fs.FileInfo) (member, error) {
 	changed := changeTime(info)
 	age := time.Since(changed)
 	if m.fleeting = age < mappedTime; age > settleTime {
-		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), info.Sys().(*syscall.Stat_t).Ino)
+		// A digest from while the file was fleeting must not pass for a sure one later.
+		m.version = fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), info.Sys().(*syscall.Stat_t).Ino, m.fleeting)
 	}
 	return m, nil
 }

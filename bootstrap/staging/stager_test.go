@@ -366,12 +366,17 @@ func TestFilesThatDifferOnlyInTheirInodesHaveDifferentVersions(t *testing.T) {
 func TestALocalFileIsRememberedOnlyOnceNoWriteCanHide(t *testing.T) {
 	f, memory := newFixture(t), t.TempDir()
 	f.write("lib/model", strings.Repeat("m", largeSource), 0o644)
-	written := time.Now()
+	written, versions := time.Now(), map[string]bool{}
 	synctest.Test(t, func(t *testing.T) {
 		for _, age := range []time.Duration{mappedTime / 2, 2 * mappedTime} {
 			time.Sleep(time.Until(written.Add(age)))
 			stager := f.stager()
 			stager.RememberIn(memory)
+			found, _ := sourceAt(t.Context(), f.store, f.dir+"/lib/model")
+			if versions[found.version] {
+				t.Error("what was read of the young file stands for the old one")
+			}
+			versions[found.version] = true
 			_, err := stager.Stage(t.Context(), f.dir, files("lib", "lib/model"))
 			records, _ := os.ReadDir(memory)
 			if want := age > mappedTime && !inMemory(f.dir); err != nil || (len(records) > 0) != want {

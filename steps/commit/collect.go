@@ -73,17 +73,7 @@ func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, loc
 	if err != nil {
 		return nil, err
 	}
-	parts := make([]task.Part, len(files))
-	copies := newTurns()
-	err = each(files, func(i int, file task.Part) error {
-		defer copies.admit(file.Object)()
-		part, err := collectFile(ctx, store, attempt, file)
-		if err == nil {
-			part.Executable = file.Executable
-			parts[i] = part
-		}
-		return err
-	})
+	parts, err := collectFiles(ctx, store, attempt, files)
 	if err == nil {
 		parts, err = Bundle(ctx, store, attempt, parts)
 	}
@@ -96,23 +86,46 @@ func Collect(ctx context.Context, store infra.Store, attempt *steps.Attempt, loc
 	return parts, nil
 }
 
-func collectFile(ctx context.Context, store infra.Store, attempt *steps.Attempt, file task.Part) (task.Part, error) {
-	w, err := NewPart(ctx, store, attempt, file.Name)
-	if err != nil {
-		return task.Part{}, err
-	}
-	defer w.Discard()
-	if place := scratchPath(attempt, file.Name); !mayInline(attempt, file.Object.Size) && adopt(attempt.Job, file.Object.Path, place) {
-		if err := errors.Join(likeACopy(place, file), infra.SyncPath(place)); err != nil {
-			return task.Part{}, infra.DiskError(place, err)
+// collectFiles returns the parts that it has made, even with an error.
+func collectFiles(ctx context.Context, store infra.Store, attempt *steps.Attempt, files []task.Part) ([]task.Part, error) {
+	parts, adopted, copies := make([]task.Part, len(files)), make([]bool, len(files)), newTurns()
+	err := each(files, func(i int, file task.Part) error {
+		defer copies.admit(file.Object)()
+		w, err := NewPart(ctx, store, attempt, file.Name)
+		if err != nil {
+			return err
 		}
-		object, err := store.Stat(ctx, place)
-		return task.Part{Name: file.Name, Object: &object}, err
+		defer w.Discard()
+		if adopted[i] = !mayInline(attempt, file.Object.Size) && adopt(attempt.Job, file.Object.Path, scratchPath(attempt, file.Name)); adopted[i] {
+			return nil
+		}
+		if err := copyObject(ctx, store, w, *file.Object); err != nil {
+			return err
+		}
+		part, err := w.Finish()
+		if err == nil {
+			parts[i], parts[i].Executable = part, file.Executable
+		}
+		return err
+	})
+	if err != nil {
+		return parts, err
 	}
-	if err := copyObject(ctx, store, w, *file.Object); err != nil {
-		return task.Part{}, err
+	// Only now may an adopted file change: a link to it would not have been copied.
+	return parts, each(files, func(i int, file task.Part) (err error) {
+		if adopted[i] {
+			parts[i], err = sealAdopted(ctx, store, scratchPath(attempt, file.Name), file)
+		}
+		return err
+	})
+}
+
+func sealAdopted(ctx context.Context, store infra.Store, place string, file task.Part) (task.Part, error) {
+	if err := errors.Join(likeACopy(place, file), infra.SyncPath(place)); err != nil {
+		return task.Part{}, infra.DiskError(place, err)
 	}
-	return w.Finish()
+	object, err := store.Stat(ctx, place)
+	return task.Part{Name: file.Name, Object: &object, Executable: file.Executable}, err
 }
 
 // umask can only be read by setting it, so that is done before any file is made.

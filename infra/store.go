@@ -22,6 +22,8 @@ type Object struct {
 	// Version changes whenever the content does.
 	Version  string    `json:"version,omitempty"`
 	Modified time.Time `json:"-"`
+	// Changed is a local file's ChangeTime in nanoseconds. A link or a rename moves it, so it is not in Version.
+	Changed int64 `json:"-"`
 	// Folder marks a folder, in a shallow listing or from Stat of a local one.
 	Folder bool `json:"-"`
 	// Link marks a file that is a symbolic link, in a listing or from Stat.

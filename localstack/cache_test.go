@@ -1,8 +1,11 @@
 package localstack
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jobflow/jobflow/infra"
 )
@@ -42,4 +45,32 @@ func TestAFleetReusesWorkAndUploadsOnlyWhatItMaps(t *testing.T) {
 	if got := s.tree("s3://BUCKET/out")["part-00000"]; got != "x\t9\ny\t2\n" || strings.Count(s.read("calls"), "m") < 3 {
 		s.Errorf("ran %q and wrote %q", s.read("calls"), got)
 	}
+}
+
+func TestAFleetSeesAFileThatWasReplacedWithItsSizeAndTime(t *testing.T) {
+	s := newSite(t)
+	s.worker()
+	replace := func(text string) {
+		s.write("in/a", text)
+		s.check(os.Chtimes(filepath.Join(s.dir, "in/a"), time.Time{}, time.Unix(1e9, 0)))
+	}
+	want := func(output, text string) {
+		s.Helper()
+		if got := s.tree("s3://BUCKET/" + output)["part-00000"]; got != text {
+			s.Errorf("%s holds %q, not %q", output, got, text)
+		}
+	}
+	s.write("detached.yaml", "steps: [{name: a, cache: true, input: in, output: s3://BUCKET/out, if_exists: overwrite, mapper: cat}]")
+	for _, text := range []string{"1\n", "2\n"} {
+		replace(text)
+		s.awaitDetached(s.run("detached.yaml", "--detach").ID, "default")
+		want("out", text)
+	}
+
+	s.write("twice.yaml", `steps:
+  - {name: before, input: in, mapper: cat}
+  - {name: replace, run: "cp -p in/a old; echo 3 > in/a; touch -r old in/a"}
+  - {name: after, cache: true, input: in, output: s3://BUCKET/after, mapper: cat}`)
+	s.run("twice.yaml")
+	want("after", "3\n")
 }

@@ -63,12 +63,25 @@ func checkArchive(ctx context.Context, artifact *steps.Artifact, bytes *content)
 	return nil
 }
 
-// walkArchive visits the entries of an archive, whose format it tells from the first
-// bytes. Their names are clean and inside the archive, and their sizes within the limits.
-func walkArchive(ctx context.Context, archive io.ReaderAt, size int64, visit func(item) error) error {
-	limit := max(freeExpansion, maxExpansion*size)
+// walkArchive visits the entries of an archive, whose format it tells from the first bytes.
+func walkArchive(ctx context.Context, archive io.ReaderAt, size int64, visit func(item) error) (err error) {
+	stream := bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), 64<<10)
+	if magic, _ := stream.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "PK\x05\x06" {
+		err = walkZip(archive, size, checked(ctx, size, visit))
+	} else {
+		err = walkTar(stream, checked(ctx, size, visit))
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errTruncated
+	}
+	return err
+}
+
+// checked lets visit see only entries with clean names inside the archive, and sizes within the limits.
+func checked(ctx context.Context, archiveSize int64, visit func(item) error) func(item) error {
+	limit := max(freeExpansion, maxExpansion*archiveSize)
 	entries, room := 0, limit
-	checked := func(it item) error {
+	return func(it item) error {
 		entries++
 		written := it.name
 		it.name = path.Clean(strings.TrimLeft(written, "/"))
@@ -85,17 +98,6 @@ func walkArchive(ctx context.Context, archive io.ReaderAt, size int64, visit fun
 		room -= it.size
 		return visit(it)
 	}
-	stream := bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), 64<<10)
-	var err error
-	if magic, _ := stream.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "PK\x05\x06" {
-		err = walkZip(archive, size, checked)
-	} else {
-		err = walkTar(stream, checked)
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errTruncated
-	}
-	return err
 }
 
 func walkZip(archive io.ReaderAt, size int64, visit func(item) error) error {

@@ -49,6 +49,10 @@ func (m member) copyTo(ctx context.Context, to io.Writer) error {
 	return err
 }
 
+func (m member) load(ctx context.Context) (*content, error) {
+	return spool(m.size, func(to io.Writer) error { return m.copyTo(ctx, to) })
+}
+
 func folderSource(members []member) source {
 	versions, size := sha256.New(), int64(0)
 	for _, m := range members {

@@ -63,9 +63,7 @@ func sourceAt(ctx context.Context, store infra.Store, location string) (source, 
 	}
 	file := remoteMember(store, "", found.Object)
 	// S3 has no run bit, so every file from there gets one, as under YARN.
-	return source{form: form{executable: true}, version: file.version, load: func(ctx context.Context) (*content, error) {
-		return spool(file.size, func(to io.Writer) error { return file.copyTo(ctx, to) })
-	}}, nil
+	return source{form: form{executable: true}, version: file.version, load: file.load}, nil
 }
 
 func localSource(location string, info fs.FileInfo) (source, error) {
@@ -74,12 +72,16 @@ func localSource(location string, info fs.FileInfo) (source, error) {
 	}
 	file, err := localMember(location, "", info)
 	return source{form: form{executable: file.mode&0o100 != 0}, version: file.version, fleeting: file.fleeting, load: func(context.Context) (*content, error) {
-		opened, err := os.Open(location)
-		if err != nil {
-			return nil, err
-		}
-		return contentOf(opened)
+		return loadLocal(location)
 	}}, err
+}
+
+func loadLocal(path string) (*content, error) {
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return contentOf(opened)
 }
 
 func localMember(location, name string, info fs.FileInfo) (member, error) {
@@ -96,7 +98,7 @@ func localMember(location, name string, info fs.FileInfo) (member, error) {
 	if info.Mode()&0o111 != 0 {
 		m.mode = 0o755
 	}
-	changed := changeTime(info)
+	changed := infra.ChangeTime(info)
 	age := time.Since(changed)
 	if m.fleeting = age < mappedTime; age > settleTime {
 		// A digest from while the file was fleeting must not pass for a sure one later.
@@ -120,7 +122,9 @@ func localLink(location, name string) (member, error) {
 		case info.IsDir():
 			return member{}, fmt.Errorf("the link %s leads to the folder %s, outside what is staged: stage a folder that holds both, or copy it in", name, target)
 		default:
-			return localMember(location, name, info)
+			file, err := localMember(location, name, info)
+			file.fleeting = file.fleeting || inMemory(location)
+			return file, err
 		}
 	}
 	return member{name: name, mode: fs.ModeSymlink | 0o777, link: target, version: "link " + target}, nil

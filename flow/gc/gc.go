@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -177,10 +178,25 @@ func (p *pass) trimCache(ctx context.Context) error {
 	var size int64
 	for i, entry := range entries {
 		if size += entry.Size; size > p.CacheSize || p.now.Sub(entry.Modified) > p.KeepCache {
+			defer p.removeEmptyFolders(entries[i:])
 			return p.removeObjects(ctx, Cache, entries[i:])
 		}
 	}
 	return nil
+}
+
+// removeEmptyFolders removes the local folders that held nothing but those objects.
+func (p *pass) removeEmptyFolders(removed []infra.Object) {
+	if p.DryRun || p.root.Remote() {
+		return
+	}
+	folders := map[string]bool{}
+	for _, object := range removed {
+		folders[path.Dir(object.Path)] = true
+	}
+	for folder := range folders {
+		infra.RemoveEmptyFolder(folder)
+	}
 }
 
 // each calls do for every item, several at once, and returns the first error.

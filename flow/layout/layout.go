@@ -54,8 +54,11 @@ func (r Root) Scratch(run string) string { return r.Join("scratch", run) }
 // JobScratch is the folder of a job's shuffle data and uncommitted parts.
 func (r Root) JobScratch(run, job string) string { return r.Join("scratch", run, job) }
 
+// JobOutputs is the folder of the outputs of a run's jobs that name none.
+func (r Root) JobOutputs(run string) string { return r.Join("scratch", run, "out") }
+
 // JobOutput is the output of a job that names none.
-func (r Root) JobOutput(run, job string) string { return r.Join("scratch", run, "out", job) }
+func (r Root) JobOutput(run, job string) string { return r.JobOutputs(run) + "/" + job }
 
 // Uploads is the folder of a run's copies of local inputs.
 func (r Root) Uploads(run string) string { return r.Join("scratch", run, "inputs") }

@@ -19,7 +19,11 @@ func isCached(job *steps.Job) bool {
 // planCached plans a job that may reuse work, and uploads only the inputs that it will read.
 func (p *Preparer) planCached(ctx context.Context, job *steps.Job, files []task.File, lane string, slots int) (steps.Plan, error) {
 	files = slices.Clone(files)
+	cache.Stamp(files)
+	kept := cache.Cache{Store: p.store, Root: p.root}
 	if err := cache.Digest(ctx, p.store, files, p.made); err != nil {
+		return nil, err
+	} else if err := kept.NoteMentions(ctx, job.Artifacts); err != nil {
 		return nil, err
 	}
 	kind := p.kinds.For(job)
@@ -31,7 +35,7 @@ func (p *Preparer) planCached(ctx context.Context, job *steps.Job, files []task.
 	entries, unread := reuser.Reuse()
 	if len(entries) > 0 {
 		// Without the note, gc only removes the entries sooner.
-		_ = cache.Cache{Store: p.store, Root: p.root}.NoteUse(ctx, entries)
+		_ = kept.NoteUse(ctx, entries)
 	}
 	if lane == machine.Here || !slices.ContainsFunc(files, isLocalFile) {
 		return plan, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/jobflow/jobflow/flow/machine"
 	"github.com/jobflow/jobflow/flow/task"
 	"github.com/jobflow/jobflow/steps"
+	"github.com/jobflow/jobflow/steps/cache"
 	"github.com/jobflow/jobflow/steps/input"
 )
 
@@ -81,6 +82,7 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 	if _, late := errors.AsType[*input.MissingError](err); late {
 		return sketch, nil
 	}
+	cache.Stamp(sketch.Files)
 	if sketch.Listed = err == nil; job.OnCluster {
 		sketch.Files = p.uploader.Foresee(sketch.Files)
 	}

@@ -15,7 +15,7 @@ type File struct {
 	Name string `json:"name,omitempty"`
 	// Entry is the position of the step's input that matched the file.
 	Entry int `json:"entry,omitempty"`
-	// Digest, if set, stands for the bytes in cache keys, in place of the path and version.
+	// Digest, if set, stands for the bytes in cache keys, in place of the version.
 	Digest string `json:"digest,omitempty"`
 	// Withheld marks a local file that was not uploaded, because the cache has all that comes of it.
 	Withheld bool `json:"withheld,omitempty"`

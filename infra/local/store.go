@@ -48,7 +48,7 @@ func objectOf(path string, info fs.FileInfo) infra.Object {
 	if info.IsDir() {
 		return infra.Object{Path: path, Modified: info.ModTime(), Folder: true}
 	}
-	return infra.Object{Path: path, Size: info.Size(), Version: versionOf(info), Modified: info.ModTime()}
+	return infra.Object{Path: path, Size: info.Size(), Version: versionOf(info), Modified: info.ModTime(), Changed: infra.ChangeTime(info).UnixNano()}
 }
 
 func versionOf(info fs.FileInfo) string {

@@ -12,7 +12,17 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// Digest sets the Digest of the files that the run itself has made. Their paths and
+// Stamp sets the Digest of local files to what no tool can set back. A file that is replaced
+// by cp -p or tar may keep its size, its time and its inode, and so its version.
+func Stamp(files []task.File) {
+	for i := range files {
+		if file := &files[i]; file.Changed != 0 {
+			file.Digest = fmt.Sprint(file.Version, "-", file.Changed)
+		}
+	}
+}
+
+// Digest sets the Digest of the files that the run itself has made. Their
 // versions are new in every run, even when their bytes are not.
 func Digest(ctx context.Context, store infra.Reader, files []task.File, made func(location string) bool) error {
 	group, ctx := errgroup.WithContext(ctx)

@@ -3,34 +3,38 @@
 //
 // Jobs that would do the same to the same split share a folder under the root's
 // cache/. It holds an entry for each split, an entry for each part of a whole result,
-// and notes that say when entries were last reused. Anything may vanish at any time.
+// and notes that say when entries were last reused. cache/mentions/ holds the variables
+// that each large artifact names. Anything may vanish at any time.
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jobflow/jobflow/flow"
 	"github.com/jobflow/jobflow/flow/task"
-	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 )
 
 // revision must change whenever the same job would give other entries.
-const revision = 1
+const revision = 2
 
 // Keys names the entries of one job, relative to the root's cache.
 type Keys struct {
 	Folder string `json:"folder"`
-	// Located and Numbered say that the commands look at a split's path, and at its number.
-	Located  bool `json:"located,omitempty"`
+	// Scratch holds the outputs that have a new path in every run. It is empty if the commands look at a split's path.
+	Scratch string `json:"scratch,omitempty"`
+	// Numbered says that they look at its number.
 	Numbered bool `json:"numbered,omitempty"`
+	// Unshared, if set, tells the user why no other run will have these keys.
+	Unshared string `json:"unshared,omitempty"`
 }
 
 // recipe is all that decides what a job makes of a split.
@@ -63,6 +67,10 @@ func varying(job *steps.Job, splits int) map[string]string {
 		"mapreduce_output_fileoutputformat_outputdir": job.Output, "mapred_output_dir": job.Output,
 		"mapreduce_job_user_name": job.User, "mapreduce_job_queuename": job.Step.Pool,
 	}
+	// The step's env wins over these.
+	for name := range job.Step.Env {
+		delete(values, name)
+	}
 	for _, name := range runVariables {
 		values[name] = job.Step.Env[name]
 	}
@@ -76,23 +84,45 @@ const (
 )
 
 // KeysOf returns the keys of a map-reduce job with those numbers of splits and reducers.
-func KeysOf(ctx context.Context, store infra.Reader, job *steps.Job, splits, reducers int) (Keys, error) {
+func (c Cache) KeysOf(ctx context.Context, job *steps.Job, splits, reducers int) (Keys, error) {
 	r, values := recipeOf(job, reducers), varying(job, splits)
-	texts, err := task.Encode(struct {
-		Recipe  recipe
-		Mappers []flow.Command
-	}{r, mappersOf(&job.Step)})
+	// Setting a variable or a property is not looking at it, so only their values are searched.
+	text, err := task.Encode(struct {
+		Body            flow.MapReduce
+		Mappers         []flow.Command
+		Bootstrap       []flow.Action
+		Env, Properties []string
+	}{r.Body, mappersOf(&job.Step), r.Bootstrap.Actions, slices.Collect(maps.Values(r.Env)), slices.Collect(maps.Values(r.Properties))})
 	if err != nil {
 		return Keys{}, err
 	}
-	found, err := mentions(ctx, store, texts, job.Artifacts, append(slices.Collect(maps.Keys(values)), pathVariable, numberVariable))
+	found, err := c.mentions(ctx, text, job.Artifacts)
 	if err != nil {
 		return Keys{}, err
 	}
-	maps.DeleteFunc(values, func(name, _ string) bool { return !found[name] })
+	maps.DeleteFunc(values, func(name, _ string) bool { return found[name] == "" })
 	r.Mentioned = values
 	encoded, err := task.Encode(r)
-	return Keys{Folder: digest(encoded), Located: found[pathVariable], Numbered: found[numberVariable]}, err
+	keys := Keys{Folder: digest(encoded), Numbered: found[numberVariable] != "", Unshared: unshared(job, values, found)}
+	if found[pathVariable] == "" {
+		keys.Scratch = c.Root.JobOutputs(job.Run) + "/"
+	}
+	return keys, err
+}
+
+// unshared explains a key that no other run will have.
+func unshared(job *steps.Job, mentioned, by map[string]string) string {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(mentioned)) {
+		if value := mentioned[name]; value == job.Run || strings.Contains(value, job.ID) {
+			names = append(names, name+" in "+by[name])
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return "no later run can use what this one caches, as its commands may read a variable that is new in every run (" +
+		strings.Join(names, ", ") + "): if they do not need it, give it a value in `env`"
 }
 
 func recipeOf(job *steps.Job, reducers int) recipe {
@@ -131,11 +161,10 @@ func mappersOf(step *flow.Step) (mappers []flow.Command) {
 // Split names the entry of the job's split with that number, which that mapper reads.
 func (k Keys) Split(s task.Split, number int, mapper flow.Command) string {
 	source := s.File.Source()
-	if s.File.Digest != "" {
-		source.Version = s.File.Digest
-		if !k.Located {
-			source.Path = fmt.Sprint(s.File.Entry, ":", path.Base(source.Path))
-		}
+	source.Version = cmp.Or(s.File.Digest, source.Version)
+	if inScratch, ok := strings.CutPrefix(source.Path, k.Scratch); ok && k.Scratch != "" {
+		_, inOutput, _ := strings.Cut(inScratch, "/")
+		source.Path = fmt.Sprint(s.File.Entry, ":", inOutput)
 	}
 	if !k.Numbered {
 		number = 0

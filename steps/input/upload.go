@@ -72,7 +72,7 @@ func (u *Uploader) Foresee(files []task.File) (copies []task.File) {
 
 // targetOf keeps the file's name, whose suffix says how it is compressed.
 func (u *Uploader) targetOf(source infra.Object) string {
-	identity := sha256.Sum256([]byte(source.Path + "\x00" + source.Version))
+	identity := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s-%d", source.Path, source.Version, source.Changed))
 	return infra.Join(u.folder, fmt.Sprintf("%x", identity[:12]), path.Base(source.Path))
 }
 

@@ -1,8 +1,12 @@
 package mapreduce
 
 import (
+	"archive/zip"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -23,7 +27,7 @@ func noting(letter string) flow.Command {
 func newCachedRig(t failer, dir string, body flow.MapReduce, properties ...string) *rig {
 	body.Cache = true
 	r := newRig(t, dir, body, properties...)
-	r.job.Root, r.job.Step.Env = "s3://b/root", map[string]string{"JOBFLOW_RUN_ID": "first"}
+	r.job.Root, r.job.Run, r.job.Step.Env = "s3://b/root", "first", map[string]string{"JOBFLOW_RUN_ID": "first"}
 	return r
 }
 
@@ -43,11 +47,26 @@ func (r *rig) entries() []infra.Object {
 	return entries
 }
 
-// stage gives the job one staged file.
-func (r *rig) stage(content string) {
-	object, err := r.store.Put(context.Background(), fmt.Sprintf("s3://b/artifacts/%x", content), []byte(content), infra.Write{})
+// stage gives the job one artifact.
+func (r *rig) stage(role steps.Role, content string) {
+	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+	object, err := r.store.Put(context.Background(), "s3://b/artifacts/"+sum, []byte(content), infra.Write{})
 	r.must(err)
-	r.job.Artifacts = []steps.Artifact{{Role: steps.RoleFile, Name: "script", SHA256: object.Version, Copies: []string{object.Path}}}
+	r.job.Artifacts = []steps.Artifact{{Role: role, Name: "script", SHA256: sum, Size: object.Size, Copies: []string{object.Path}}}
+}
+
+// zipped returns a zip file in whose own bytes the text cannot be seen.
+func zipped(t *testing.T, text string) string {
+	var packed strings.Builder
+	archive := zip.NewWriter(&packed)
+	file, err := archive.Create("main.py")
+	if err == nil {
+		_, err = io.WriteString(file, strings.Repeat(" ", 1000)+text+strings.Repeat("ab", 1000))
+	}
+	if err = errors.Join(err, archive.Close()); err != nil || strings.Contains(packed.String(), text) {
+		t.Fatalf("%q, %v", packed.String(), err)
+	}
+	return packed.String()
 }
 
 func TestOnlyNewSplitsAreMapped(t *testing.T) {
@@ -71,41 +90,60 @@ func TestOnlyNewSplitsAreMapped(t *testing.T) {
 func TestEveryPartOfTheKeyCounts(t *testing.T) {
 	anotherRun := func(r *rig) {
 		r.job.ID, r.job.Path, r.job.Output, r.job.Step.Env["JOBFLOW_RUN_ID"] = "job_2_0001", "renamed", r.job.Dir+"/new", "second"
+		r.job.Run = "second"
 	}
 	mention := func(name string) func(*rig) {
 		return func(r *rig) { r.job.Step.MapReduce.Mapper.Shell += " # " + name }
 	}
-	made := func(r *rig) { r.files[0].Digest = "bytes" }
-	move := func(r *rig) {
-		r.files = nil
-		made(r.input("elsewhere/a", "x\t1\n"))
+	stage := func(role steps.Role, content string) func(*rig) { return func(r *rig) { r.stage(role, content) } }
+	both := func(first, second func(*rig)) func(*rig) { return func(r *rig) { first(r); second(r) } }
+	// made stands for an earlier step that writes the same bytes at a path under s3://b.
+	made := func(path string) func(*rig) {
+		return func(r *rig) {
+			object, err := r.store.Put(context.Background(), "s3://b/"+path, []byte("x\t1\n"), infra.Write{})
+			r.must(err)
+			r.files = []task.File{{Object: object, Digest: "bytes"}}
+		}
 	}
+	inScratch, inNextScratch := made("root/scratch/first/out/job_1/day=1/a"), both(anotherRun, made("root/scratch/second/out/job_2/day=1/a"))
 	for name, c := range map[string]struct {
 		before, change func(*rig)
 		reused         bool
 	}{
-		"another run":           {nil, anotherRun, true},
-		"content":               {nil, func(r *rig) { r.files = nil; r.input("a", "x\t2\n") }, false},
-		"path":                  {nil, func(r *rig) { r.files = nil; r.input("b", "x\t1\n") }, false},
-		"uploaded copy":         {nil, func(r *rig) { r.files[0].Origin, r.files[0].Path = r.files[0].Object, "s3://b/copy" }, true},
-		"made again":            {made, move, true},
-		"made again, path used": {func(r *rig) { made(r); mention("mapreduce_map_input_file")(r) }, move, false},
-		"mapper":                {nil, mention("anything"), false},
-		"input's mapper":        {nil, func(r *rig) { r.job.Step.Input = []flow.Input{{Mapper: noting("i")}} }, false},
-		"combiner":              {nil, func(r *rig) { r.job.Step.MapReduce.Combiner = shell("cat") }, false},
-		"reducer":               {nil, func(r *rig) { r.job.Step.MapReduce.Reducer = shell("count") }, false},
-		"reducers":              {nil, func(r *rig) { r.job.Step.MapReduce.Reducers = new(2) }, false},
-		"order":                 {nil, func(r *rig) { r.job.Step.MapReduce.SortBy = "-r" }, false},
-		"split size":            {nil, func(r *rig) { r.job.Step.MapReduce.Split.Max = 2 }, false},
-		"ok_exit":               {nil, func(r *rig) { r.job.Step.OKExit = []int{0, 1} }, false},
-		"property":              {nil, func(r *rig) { r.job.Step.Properties["my.limit"] = "1" }, false},
-		"env":                   {nil, func(r *rig) { r.job.Step.Env["LIMIT"] = "1" }, false},
-		"bootstrap":             {nil, func(r *rig) { r.job.Bootstrap.Actions = []flow.Action{{Name: "install"}} }, false},
-		"staged file":           {func(r *rig) { r.stage("1") }, func(r *rig) { r.stage("2") }, false},
-		"run id in the command": {mention("JOBFLOW_RUN_ID"), anotherRun, false},
-		"run id in a script":    {func(r *rig) { r.stage("echo $JOBFLOW_RUN_ID") }, anotherRun, false},
-		"task id":               {mention("mapred_task_id"), anotherRun, false},
-		"split's number":        {mention("mapreduce_task_partition"), func(r *rig) { r.input("b", ""); r.files[0], r.files[1] = r.files[1], r.files[0] }, false},
+		"another run":            {nil, anotherRun, true},
+		"content":                {nil, func(r *rig) { r.files = nil; r.input("a", "x\t2\n") }, false},
+		"path":                   {nil, func(r *rig) { r.files = nil; r.input("b", "x\t1\n") }, false},
+		"uploaded copy":          {nil, func(r *rig) { r.files[0].Origin, r.files[0].Path = r.files[0].Object, "s3://b/copy" }, true},
+		"made again":             {made("day=1/a"), made("day=1/a"), true},
+		"made elsewhere":         {made("day=1/a"), made("day=2/a"), false},
+		"scratch":                {inScratch, inNextScratch, true},
+		"scratch, other folder":  {inScratch, made("root/scratch/first/out/job_1/day=2/a"), false},
+		"scratch, path used":     {both(inScratch, mention("mapreduce_map_input_file")), inNextScratch, false},
+		"scratch, dotted path":   {both(inScratch, mention("map.input.file")), inNextScratch, false},
+		"mapper":                 {nil, mention("anything"), false},
+		"input's mapper":         {nil, func(r *rig) { r.job.Step.Input = []flow.Input{{Mapper: noting("i")}} }, false},
+		"combiner":               {nil, func(r *rig) { r.job.Step.MapReduce.Combiner = shell("cat") }, false},
+		"reducer":                {nil, func(r *rig) { r.job.Step.MapReduce.Reducer = shell("count") }, false},
+		"reducers":               {nil, func(r *rig) { r.job.Step.MapReduce.Reducers = new(2) }, false},
+		"order":                  {nil, func(r *rig) { r.job.Step.MapReduce.SortBy = "-r" }, false},
+		"split size":             {nil, func(r *rig) { r.job.Step.MapReduce.Split.Max = 2 }, false},
+		"ok_exit":                {nil, func(r *rig) { r.job.Step.OKExit = []int{0, 1} }, false},
+		"property":               {nil, func(r *rig) { r.job.Step.Properties["my.limit"] = "1" }, false},
+		"env":                    {nil, func(r *rig) { r.job.Step.Env["LIMIT"] = "1" }, false},
+		"bootstrap":              {nil, func(r *rig) { r.job.Bootstrap.Actions = []flow.Action{{Name: "install"}} }, false},
+		"staged file":            {stage(steps.RoleFile, "1"), stage(steps.RoleFile, "2"), false},
+		"run id in the command":  {mention("JOBFLOW_RUN_ID"), anotherRun, false},
+		"run id in a script":     {stage(steps.RoleFile, "echo $JOBFLOW_RUN_ID"), anotherRun, false},
+		"run id in an archive":   {stage(steps.RoleArchive, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a jar":        {stage(steps.RoleLibjar, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a zipapp":     {stage(steps.RoleFile, "#!python\n"+zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a large file": {stage(steps.RoleFile, strings.Repeat("x", 17<<20)+"JOBFLOW_RUN_ID"), anotherRun, false},
+		"harmless archive":       {stage(steps.RoleArchive, zipped(t, "JOBFLOW_PARAM_DAY")), anotherRun, true},
+		"dotted task id":         {mention("mapreduce.task.id"), anotherRun, false},
+		"task id set by env":     {both(mention("mapred_task_id"), func(r *rig) { r.job.Step.Env["mapred_task_id"] = "" }), anotherRun, true},
+		"job name as a property": {func(r *rig) { r.job.Step.Properties["mapreduce.job.name"] = "mine" }, anotherRun, true},
+		"task id":                {mention("mapred_task_id"), anotherRun, false},
+		"split's number":         {mention("mapreduce_task_partition"), func(r *rig) { r.input("b", ""); r.files[0], r.files[1] = r.files[1], r.files[0] }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newCachedRig(t, t.TempDir(), flow.MapReduce{Mapper: noting("m"), Reducer: shell("sum")}).input("a", "x\t1\n")

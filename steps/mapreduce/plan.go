@@ -119,6 +119,9 @@ func (p *plan) derive(settings *hadoop.Settings) {
 	}
 	if p.reuse != nil {
 		p.outline.Reused = p.reuse.Splits
+		if why := p.reuse.Keys.Unshared; why != "" {
+			p.outline.Notes = append(p.outline.Notes, why)
+		}
 	}
 	p.outline.Stages = p.stages()
 }

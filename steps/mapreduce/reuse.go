@@ -38,7 +38,7 @@ func (r *reuse) name(step *flow.Step, splits []task.Split) {
 
 // consult finds out what the cache holds for the job, and marks the splits that it supplies.
 func (p *plan) consult(ctx context.Context, store infra.Store, job *steps.Job) error {
-	keys, err := cache.KeysOf(ctx, store, job, len(p.splits), p.reducers)
+	keys, err := cacheOf(store, job).KeysOf(ctx, job, len(p.splits), p.reducers)
 	if err != nil {
 		return err
 	}

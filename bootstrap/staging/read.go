@@ -1,0 +1,52 @@
+package staging
+
+import (
+	"context"
+	"io"
+
+	"github.com/jobflow/jobflow/infra"
+	"github.com/jobflow/jobflow/steps"
+)
+
+// Read visits all that a task could run of an artifact: the entries of an archive, or else its
+// bytes, and its entries too if it is a zip or a jar. It need not have been stored yet.
+func Read(ctx context.Context, store infra.Store, artifact steps.Artifact, visit func(io.Reader) error) error {
+	bytes, err := load(ctx, store, artifact)
+	if err != nil {
+		return err
+	}
+	defer bytes.close()
+	size, visitItem := bytes.digest.size, func(it item) error { return visit(it.body) }
+	if artifact.Role == steps.RoleArchive && !artifact.Folder {
+		return walkArchive(ctx, bytes, size, visitItem)
+	}
+	// Most files are no zip, and what cannot be unzipped cannot be run either.
+	if _ = walkZip(bytes, size, checked(ctx, size, visitItem)); ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return visit(io.NewSectionReader(bytes, 0, size))
+}
+
+// load takes an artifact from its first sound copy, or else from its source.
+func load(ctx context.Context, store infra.Store, artifact steps.Artifact) (*content, error) {
+	for _, location := range artifact.Copies {
+		if bytes, err := loadCopy(ctx, store, infra.Object{Path: location, Size: artifact.Size}); err == nil {
+			if bytes.digest.sha256 == artifact.SHA256 {
+				return bytes, nil
+			}
+			bytes.close()
+		}
+	}
+	from, err := sourceAt(ctx, store, artifact.Source)
+	if err != nil {
+		return nil, err
+	}
+	return from.load(ctx)
+}
+
+func loadCopy(ctx context.Context, store infra.Store, stored infra.Object) (*content, error) {
+	if infra.IsRemote(stored.Path) {
+		return remoteMember(store, "", stored).load(ctx)
+	}
+	return loadLocal(stored.Path)
+}

@@ -1,6 +1,9 @@
 package staging
 
 import (
+	"archive/zip"
+	"bufio"
+	"cmp"
 	"context"
 	"io"
 
@@ -9,7 +12,7 @@ import (
 )
 
 // Read visits all that a task could run of an artifact: the entries of an archive, or else its
-// bytes, and its entries too if it is a zip or a jar. It need not have been stored yet.
+// bytes, and its entries too if it has any. It need not have been stored yet.
 func Read(ctx context.Context, store infra.Store, artifact steps.Artifact, visit func(io.Reader) error) error {
 	bytes, err := load(ctx, store, artifact)
 	if err != nil {
@@ -20,11 +23,24 @@ func Read(ctx context.Context, store infra.Store, artifact steps.Artifact, visit
 	if artifact.Role == steps.RoleArchive && !artifact.Folder {
 		return walkArchive(ctx, bytes, size, visitItem)
 	}
-	// Most files are no zip, and what cannot be unzipped cannot be run either.
-	if _ = walkZip(bytes, size, checked(ctx, size, visitItem)); ctx.Err() != nil {
-		return context.Cause(ctx)
+	if !artifact.Folder {
+		visitIfPacked(ctx, bytes, visitItem)
 	}
-	return visit(io.NewSectionReader(bytes, 0, size))
+	return cmp.Or(context.Cause(ctx), visit(io.NewSectionReader(bytes, 0, size)))
+}
+
+// visitIfPacked visits those entries of a zip or tar that can be read. Most files are neither.
+func visitIfPacked(ctx context.Context, bytes *content, visit func(item) error) {
+	size := bytes.digest.size
+	visit = checked(ctx, size, visit)
+	zipped, err := zip.NewReader(bytes, size)
+	if err != nil {
+		_ = walkTar(bufio.NewReader(io.NewSectionReader(bytes, 0, size)), visit)
+		return
+	}
+	for _, file := range zipped.File {
+		_ = visitZipped(file, visit)
+	}
 }
 
 // load takes an artifact from its first sound copy, or else from its source.
@@ -41,7 +57,12 @@ func load(ctx context.Context, store infra.Store, artifact steps.Artifact) (*con
 	if err != nil {
 		return nil, err
 	}
-	return from.load(ctx)
+	bytes, err := from.load(ctx)
+	if err == nil && bytes.digest.sha256 != artifact.SHA256 {
+		bytes.close()
+		return nil, infra.ErrChanged
+	}
+	return bytes, err
 }
 
 func loadCopy(ctx context.Context, store infra.Store, stored infra.Object) (*content, error) {

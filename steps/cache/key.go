@@ -67,20 +67,16 @@ func varying(job *steps.Job, splits int) map[string]string {
 		"mapreduce_output_fileoutputformat_outputdir": job.Output, "mapred_output_dir": job.Output,
 		"mapreduce_job_user_name": job.User, "mapreduce_job_queuename": job.Step.Pool,
 	}
-	// The step's env wins over these.
-	for name := range job.Step.Env {
-		delete(values, name)
-	}
 	for _, name := range runVariables {
 		values[name] = job.Step.Env[name]
 	}
 	return values
 }
 
-// The endings that a variable's old and current names share.
-const (
-	pathVariable   = "map_input_file"
-	numberVariable = "_task_partition"
+// The variables that hold a split's path, and its number.
+var (
+	pathVariables   = []string{"mapreduce_map_input_file", "map_input_file"}
+	numberVariables = []string{"mapreduce_task_partition", "mapred_task_partition"}
 )
 
 // KeysOf returns the keys of a map-reduce job with those numbers of splits and reducers.
@@ -100,29 +96,37 @@ func (c Cache) KeysOf(ctx context.Context, job *steps.Job, splits, reducers int)
 	if err != nil {
 		return Keys{}, err
 	}
-	maps.DeleteFunc(values, func(name, _ string) bool { return found[name] == "" })
+	// The step's env wins over these variables, and is in the recipe.
+	for name := range r.Env {
+		delete(found, name)
+	}
+	isFound := func(name string) bool { return found[name] != "" }
+	maps.DeleteFunc(values, func(name, _ string) bool { return !isFound(name) })
 	r.Mentioned = values
 	encoded, err := task.Encode(r)
-	keys := Keys{Folder: digest(encoded), Numbered: found[numberVariable] != "", Unshared: unshared(job, values, found)}
-	if found[pathVariable] == "" {
-		keys.Scratch = c.Root.JobOutputs(job.Run) + "/"
+	scratch := c.Root.JobOutputs(job.Run) + "/"
+	keys := Keys{Folder: digest(encoded), Numbered: slices.ContainsFunc(numberVariables, isFound), Unshared: unshared(job, scratch, values, found)}
+	if !slices.ContainsFunc(pathVariables, isFound) {
+		keys.Scratch = scratch
 	}
 	return keys, err
 }
 
-// unshared explains a key that no other run will have.
-func unshared(job *steps.Job, mentioned, by map[string]string) string {
+// unshared explains keys that later runs will not have.
+func unshared(job *steps.Job, scratch string, values, found map[string]string) string {
+	readsScratch := slices.ContainsFunc(job.Step.Input, func(in flow.Input) bool { return strings.HasPrefix(in.Path, scratch) })
 	var names []string
-	for _, name := range slices.Sorted(maps.Keys(mentioned)) {
-		if value := mentioned[name]; value == job.Run || strings.Contains(value, job.ID) {
-			names = append(names, name+" in "+by[name])
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		value := values[name]
+		if value == job.Run || strings.Contains(value, job.ID) || name == "JOBFLOW_RUN_TIME" && value != "" || readsScratch && slices.Contains(pathVariables, name) {
+			names = append(names, name+" in "+found[name])
 		}
 	}
 	if names == nil {
 		return ""
 	}
-	return "no later run can use what this one caches, as its commands may read a variable that is new in every run (" +
-		strings.Join(names, ", ") + "): if they do not need it, give it a value in `env`"
+	return "later runs cannot use what this one caches, as its commands may read a variable that differs from run to run (" +
+		strings.Join(names, ", ") + "): if they do not need it, set it to \"\" in `env`"
 }
 
 func recipeOf(job *steps.Job, reducers int) recipe {

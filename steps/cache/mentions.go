@@ -34,7 +34,7 @@ const (
 // Libraries take a Hadoop variable by its property's name, with dots.
 var spellings = func() map[string]map[string]string {
 	byStart := map[string]map[string]string{}
-	for _, name := range append(slices.Collect(maps.Keys(varying(&steps.Job{}, 0))), pathVariable, numberVariable) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(varying(&steps.Job{}, 0))), pathVariables, numberVariables) {
 		for _, spelling := range []string{name, strings.ReplaceAll(name, "_", ".")} {
 			start := spelling[:startLength]
 			if byStart[start] == nil {

@@ -56,9 +56,14 @@ func (r *rig) stage(role steps.Role, content string) {
 }
 
 // zipped returns a zip file in whose own bytes the text cannot be seen.
-func zipped(t *testing.T, text string) string {
+func zipped(t *testing.T, text string, emptyBefore ...string) string {
 	var packed strings.Builder
 	archive := zip.NewWriter(&packed)
+	for _, name := range emptyBefore {
+		if _, err := archive.Create(name); err != nil {
+			t.Fatal(err)
+		}
+	}
 	file, err := archive.Create("main.py")
 	if err == nil {
 		_, err = io.WriteString(file, strings.Repeat(" ", 1000)+text+strings.Repeat("ab", 1000))
@@ -110,40 +115,41 @@ func TestEveryPartOfTheKeyCounts(t *testing.T) {
 		before, change func(*rig)
 		reused         bool
 	}{
-		"another run":            {nil, anotherRun, true},
-		"content":                {nil, func(r *rig) { r.files = nil; r.input("a", "x\t2\n") }, false},
-		"path":                   {nil, func(r *rig) { r.files = nil; r.input("b", "x\t1\n") }, false},
-		"uploaded copy":          {nil, func(r *rig) { r.files[0].Origin, r.files[0].Path = r.files[0].Object, "s3://b/copy" }, true},
-		"made again":             {made("day=1/a"), made("day=1/a"), true},
-		"made elsewhere":         {made("day=1/a"), made("day=2/a"), false},
-		"scratch":                {inScratch, inNextScratch, true},
-		"scratch, other folder":  {inScratch, made("root/scratch/first/out/job_1/day=2/a"), false},
-		"scratch, path used":     {both(inScratch, mention("mapreduce_map_input_file")), inNextScratch, false},
-		"scratch, dotted path":   {both(inScratch, mention("map.input.file")), inNextScratch, false},
-		"mapper":                 {nil, mention("anything"), false},
-		"input's mapper":         {nil, func(r *rig) { r.job.Step.Input = []flow.Input{{Mapper: noting("i")}} }, false},
-		"combiner":               {nil, func(r *rig) { r.job.Step.MapReduce.Combiner = shell("cat") }, false},
-		"reducer":                {nil, func(r *rig) { r.job.Step.MapReduce.Reducer = shell("count") }, false},
-		"reducers":               {nil, func(r *rig) { r.job.Step.MapReduce.Reducers = new(2) }, false},
-		"order":                  {nil, func(r *rig) { r.job.Step.MapReduce.SortBy = "-r" }, false},
-		"split size":             {nil, func(r *rig) { r.job.Step.MapReduce.Split.Max = 2 }, false},
-		"ok_exit":                {nil, func(r *rig) { r.job.Step.OKExit = []int{0, 1} }, false},
-		"property":               {nil, func(r *rig) { r.job.Step.Properties["my.limit"] = "1" }, false},
-		"env":                    {nil, func(r *rig) { r.job.Step.Env["LIMIT"] = "1" }, false},
-		"bootstrap":              {nil, func(r *rig) { r.job.Bootstrap.Actions = []flow.Action{{Name: "install"}} }, false},
-		"staged file":            {stage(steps.RoleFile, "1"), stage(steps.RoleFile, "2"), false},
-		"run id in the command":  {mention("JOBFLOW_RUN_ID"), anotherRun, false},
-		"run id in a script":     {stage(steps.RoleFile, "echo $JOBFLOW_RUN_ID"), anotherRun, false},
-		"run id in an archive":   {stage(steps.RoleArchive, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
-		"run id in a jar":        {stage(steps.RoleLibjar, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
-		"run id in a zipapp":     {stage(steps.RoleFile, "#!python\n"+zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
-		"run id in a large file": {stage(steps.RoleFile, strings.Repeat("x", 17<<20)+"JOBFLOW_RUN_ID"), anotherRun, false},
-		"harmless archive":       {stage(steps.RoleArchive, zipped(t, "JOBFLOW_PARAM_DAY")), anotherRun, true},
-		"dotted task id":         {mention("mapreduce.task.id"), anotherRun, false},
-		"task id set by env":     {both(mention("mapred_task_id"), func(r *rig) { r.job.Step.Env["mapred_task_id"] = "" }), anotherRun, true},
-		"job name as a property": {func(r *rig) { r.job.Step.Properties["mapreduce.job.name"] = "mine" }, anotherRun, true},
-		"task id":                {mention("mapred_task_id"), anotherRun, false},
-		"split's number":         {mention("mapreduce_task_partition"), func(r *rig) { r.input("b", ""); r.files[0], r.files[1] = r.files[1], r.files[0] }, false},
+		"another run":              {nil, anotherRun, true},
+		"content":                  {nil, func(r *rig) { r.files = nil; r.input("a", "x\t2\n") }, false},
+		"path":                     {nil, func(r *rig) { r.files = nil; r.input("b", "x\t1\n") }, false},
+		"uploaded copy":            {nil, func(r *rig) { r.files[0].Origin, r.files[0].Path = r.files[0].Object, "s3://b/copy" }, true},
+		"made again":               {made("day=1/a"), made("day=1/a"), true},
+		"made elsewhere":           {made("day=1/a"), made("day=2/a"), false},
+		"scratch":                  {inScratch, inNextScratch, true},
+		"scratch, other folder":    {inScratch, made("root/scratch/first/out/job_1/day=2/a"), false},
+		"scratch, path used":       {both(inScratch, mention("mapreduce_map_input_file")), inNextScratch, false},
+		"scratch, dotted path":     {both(inScratch, mention("map.input.file")), inNextScratch, false},
+		"mapper":                   {nil, mention("anything"), false},
+		"input's mapper":           {nil, func(r *rig) { r.job.Step.Input = []flow.Input{{Mapper: noting("i")}} }, false},
+		"combiner":                 {nil, func(r *rig) { r.job.Step.MapReduce.Combiner = shell("cat") }, false},
+		"reducer":                  {nil, func(r *rig) { r.job.Step.MapReduce.Reducer = shell("count") }, false},
+		"reducers":                 {nil, func(r *rig) { r.job.Step.MapReduce.Reducers = new(2) }, false},
+		"order":                    {nil, func(r *rig) { r.job.Step.MapReduce.SortBy = "-r" }, false},
+		"split size":               {nil, func(r *rig) { r.job.Step.MapReduce.Split.Max = 2 }, false},
+		"ok_exit":                  {nil, func(r *rig) { r.job.Step.OKExit = []int{0, 1} }, false},
+		"property":                 {nil, func(r *rig) { r.job.Step.Properties["my.limit"] = "1" }, false},
+		"env":                      {nil, func(r *rig) { r.job.Step.Env["LIMIT"] = "1" }, false},
+		"bootstrap":                {nil, func(r *rig) { r.job.Bootstrap.Actions = []flow.Action{{Name: "install"}} }, false},
+		"staged file":              {stage(steps.RoleFile, "1"), stage(steps.RoleFile, "2"), false},
+		"run id in the command":    {mention("JOBFLOW_RUN_ID"), anotherRun, false},
+		"run id in a script":       {stage(steps.RoleFile, "echo $JOBFLOW_RUN_ID"), anotherRun, false},
+		"run id in an archive":     {stage(steps.RoleArchive, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a jar":          {stage(steps.RoleLibjar, zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a zipapp":       {stage(steps.RoleFile, "#!python\n"+zipped(t, "JOBFLOW_RUN_ID")), anotherRun, false},
+		"run id in a large file":   {stage(steps.RoleFile, strings.Repeat("x", 17<<20)+"JOBFLOW_RUN_ID"), anotherRun, false},
+		"run id after a bad entry": {stage(steps.RoleFile, zipped(t, "JOBFLOW_RUN_ID", "../README")), anotherRun, false},
+		"harmless archive":         {stage(steps.RoleArchive, zipped(t, "JOBFLOW_PARAM_DAY")), anotherRun, true},
+		"dotted task id":           {mention("mapreduce.task.id"), anotherRun, false},
+		"task id set by env":       {both(mention("mapred_task_id"), func(r *rig) { r.job.Step.Env["mapred_task_id"] = "" }), anotherRun, true},
+		"job name as a property":   {func(r *rig) { r.job.Step.Properties["mapreduce.job.name"] = "mine" }, anotherRun, true},
+		"task id":                  {mention("mapred_task_id"), anotherRun, false},
+		"split's number":           {mention("mapreduce_task_partition"), func(r *rig) { r.input("b", ""); r.files[0], r.files[1] = r.files[1], r.files[0] }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newCachedRig(t, t.TempDir(), flow.MapReduce{Mapper: noting("m"), Reducer: shell("sum")}).input("a", "x\t1\n")

@@ -3,7 +3,6 @@ package localstack
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -50,7 +49,8 @@ func (s *site) holdToEstimate(args ...string) {
 	counted := float64(len(s.proxy.Log()))
 	expected := estimate.Work.Total + estimate.PerMinute.Total*run.Ended.Sub(run.Started).Minutes()
 	s.Logf("estimated %.0f requests (%.0f for the work), and counted %.0f", expected, estimate.Work.Total, counted)
-	if math.Abs(expected-counted) > 0.25*counted {
+	// A server that stalls delays the periodic requests, so they count only towards the upper bound.
+	if expected < 0.75*counted || estimate.Work.Total > 1.25*counted {
 		s.Errorf("that is more than 25%% off: %+v against %v", estimate.Work, s.proxy.Counts())
 	}
 }

@@ -82,7 +82,9 @@ func (p *Preparer) Sketch(ctx context.Context, v *Preview, f *Foreseen, path str
 	if _, late := errors.AsType[*input.MissingError](err); late {
 		return sketch, nil
 	}
-	cache.Stamp(sketch.Files)
+	if isCached(job) {
+		cache.Stamp(sketch.Files)
+	}
 	if sketch.Listed = err == nil; job.OnCluster {
 		sketch.Files = p.uploader.Foresee(sketch.Files)
 	}

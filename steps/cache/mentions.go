@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,7 +33,7 @@ const (
 
 // spellings gives, by how they start, the ways to write each variable that may be in a key.
 // Libraries take a Hadoop variable by its property's name, with dots.
-var spellings = func() map[string]map[string]string {
+var spellings = sync.OnceValue(func() map[string]map[string]string {
 	byStart := map[string]map[string]string{}
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(varying(&steps.Job{}, 0))), pathVariables, numberVariables) {
 		for _, spelling := range []string{name, strings.ReplaceAll(name, "_", ".")} {
@@ -44,7 +45,7 @@ var spellings = func() map[string]map[string]string {
 		}
 	}
 	return byStart
-}()
+})
 
 // search collects the variables that texts name.
 type search struct {
@@ -53,7 +54,7 @@ type search struct {
 }
 
 func (s *search) add(text []byte) {
-	for start, names := range spellings {
+	for start, names := range spellings() {
 		if !bytes.Contains(text, []byte(start)) {
 			continue
 		}

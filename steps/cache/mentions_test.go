@@ -7,7 +7,7 @@ import (
 )
 
 func TestANameIsFoundWhereverABlockEnds(t *testing.T) {
-	for _, names := range spellings {
+	for _, names := range spellings() {
 		for spelling, name := range names {
 			for _, end := range []int{searchBlock, 2*searchBlock - blockOverlap} {
 				for at := end - len(spelling); at <= end; at++ {

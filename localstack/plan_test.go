@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -49,8 +50,9 @@ func (s *site) holdToEstimate(args ...string) {
 	counted := float64(len(s.proxy.Log()))
 	expected := estimate.Work.Total + estimate.PerMinute.Total*run.Ended.Sub(run.Started).Minutes()
 	s.Logf("estimated %.0f requests (%.0f for the work), and counted %.0f", expected, estimate.Work.Total, counted)
-	// A server that stalls delays the periodic requests, so they count only towards the upper bound.
-	if expected < 0.75*counted || estimate.Work.Total > 1.25*counted {
+	// A server that stalls delays the periodic requests, so only those of the first seconds must have been made.
+	least := estimate.Work.Total + estimate.PerMinute.Total*min(run.Ended.Sub(run.Started), 3*time.Second).Minutes()
+	if expected < 0.75*counted || least > 1.25*counted {
 		s.Errorf("that is more than 25%% off: %+v against %v", estimate.Work, s.proxy.Counts())
 	}
 }

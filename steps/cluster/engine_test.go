@@ -178,6 +178,37 @@ func TestCancellingCancelsTheSteps(t *testing.T) {
 	})
 }
 
+// cancelAmid cancels a running job once an operation has begun to fail that often.
+func (r *region) cancelAmid(operation string, fault error, times int) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Minute)
+	defer cancel()
+	time.AfterFunc(4*time.Minute, func() { r.change(func() { r.faults[operation] = slices.Repeat([]error{fault}, times) }) })
+	if _, err := run(ctx, r.engine(), countJob(1)); !errors.Is(err, context.DeadlineExceeded) {
+		r.t.Errorf("the job gave %v", err)
+	}
+}
+
+func TestThrottlingDoesNotLeaveACancelledStepRunning(t *testing.T) {
+	for _, operation := range []string{"describe", "list", "cancel"} {
+		inRegion(t, func(t *testing.T, r *region) {
+			r.cancelAmid(operation, ErrThrottled, 15)
+			r.change(func() {
+				if state := r.steps[0].State; state != "CANCELLED" {
+					t.Errorf("with %s throttled, the step is %s", operation, state)
+				}
+			})
+		})
+	}
+}
+
+func TestAResumeTakesUpAStepThatCouldNotBeCancelled(t *testing.T) {
+	inRegion(t, func(t *testing.T, r *region) {
+		r.cancelAmid("cancel", errDropped, 1000)
+		mustRun(t, r.engine(), 1)
+		r.wantMade(1, 1)
+	})
+}
+
 func TestAClusterThatDiesIsReplacedOnlyByAResume(t *testing.T) {
 	inRegion(t, func(t *testing.T, r *region) {
 		time.AfterFunc(stepTime/2, func() { r.change(func() { r.end("j-1", "INSTANCE_FAILURE") }) })

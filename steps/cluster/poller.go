@@ -13,7 +13,7 @@ import (
 
 const (
 	// These are in paces: by default a poll every 6 s, 1 min for a cancelled step to
-	// end, and 10 min of failed polls before the steps are given up.
+	// end, and 10 min of failed polls or cancellations before the steps are given up.
 	pollPaces   = 3
 	cancelPaces = 30
 	outagePaces = 300
@@ -25,14 +25,16 @@ const (
 type ending struct {
 	step, cluster Status
 	err           error
+	// running says that the step has neither ended nor been cancelled.
+	running bool
 }
 
 // watcher is one job that waits for its step.
 type watcher struct {
 	status func(string)
 	ended  chan ending
-	// cancel asks the poller to cancel the step, and is cleared once it has.
-	cancel bool
+	// cancelled, if set, asks for the step to be cancelled, and is closed once EMR has taken that.
+	cancelled chan struct{}
 }
 
 // poller follows all awaited steps of one cluster, with calls that hardly grow with their number.
@@ -47,7 +49,7 @@ type poller struct {
 	said string
 }
 
-// await returns when the step has ended. If ctx ends first, it cancels the step and waits a while for that.
+// await returns when the step has ended. If ctx ends first, it cancels the step.
 func (p *poller) await(ctx context.Context, step string, status func(string)) ending {
 	w := &watcher{status: status, ended: make(chan ending, 1)}
 	defer p.watch(step, w)()
@@ -56,15 +58,7 @@ func (p *poller) await(ctx context.Context, step string, status func(string)) en
 		return end
 	case <-ctx.Done():
 	}
-	p.mu.Lock()
-	w.cancel = true
-	p.mu.Unlock()
-	select {
-	case <-w.ended:
-	case <-time.After(cancelPaces * p.engine.pace):
-		p.engine.say("EMR step %s on %s has not confirmed its cancellation", step, p.cluster)
-	}
-	return ending{err: context.Cause(ctx)}
+	return ending{err: context.Cause(ctx), running: !p.cancel(step, w)}
 }
 
 func (p *poller) watch(step string, w *watcher) (forget func()) {
@@ -74,6 +68,7 @@ func (p *poller) watch(step string, w *watcher) (forget func()) {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(context.Background())
 		go p.run(ctx)
+		go p.keepCancelling(ctx)
 	}
 	p.watchers[step] = w
 	return func() {
@@ -88,7 +83,6 @@ func (p *poller) watch(step string, w *watcher) (forget func()) {
 func (p *poller) run(ctx context.Context) {
 	answered := time.Now()
 	for infra.Sleep(ctx, pollPaces*p.engine.pace) == nil {
-		p.sendCancellations(ctx)
 		switch err := p.poll(ctx); {
 		case ctx.Err() != nil:
 		case err == nil:
@@ -96,7 +90,7 @@ func (p *poller) run(ctx context.Context) {
 		case time.Since(answered) < outagePaces*p.engine.pace:
 			p.sayOnce("cannot be polled, still trying: " + err.Error())
 		default:
-			p.endAll(ending{err: fmt.Errorf("poll EMR cluster %s: %w", p.cluster, err)})
+			p.endAll(ending{err: fmt.Errorf("poll EMR cluster %s: %w", p.cluster, err), running: true})
 		}
 	}
 }
@@ -161,27 +155,6 @@ func (w *watcher) end(end ending) {
 	select {
 	case w.ended <- end:
 	default:
-	}
-}
-
-// sendCancellations asks in one call, and again at the next poll if that fails.
-func (p *poller) sendCancellations(ctx context.Context) {
-	p.mu.Lock()
-	wanted := maps.Clone(p.watchers)
-	maps.DeleteFunc(wanted, func(_ string, w *watcher) bool { return !w.cancel })
-	p.mu.Unlock()
-	if len(wanted) == 0 {
-		return
-	}
-	ids := slices.Sorted(maps.Keys(wanted))
-	if err := p.engine.others.once(ctx, func() error { return p.engine.api.CancelSteps(ctx, p.cluster, ids) }); err != nil {
-		p.sayOnce("did not take a cancellation: " + err.Error())
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, w := range wanted {
-		w.cancel = false
 	}
 }
 

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -59,7 +58,7 @@ func (s *session) execute(working context.Context, d *delivery) *task.Result {
 		return err
 	})
 	began := time.Now()
-	_, claimErr := task.Write(setup, s.w.Store, s.w.Root.Claim(d.Run, cmp.Or(d.Claim, d.Attempt.ID())),
+	_, claimErr := task.Write(setup, s.w.Store, s.w.Root.Claim(d.Run, d.ClaimName()),
 		claim{Worker: s.w.Executor.Name, Token: layout.Token()}, infra.Write{IfAbsent: true})
 	err := group.Wait()
 	switch {
@@ -91,7 +90,7 @@ func (s *session) execute(working context.Context, d *delivery) *task.Result {
 // perform runs a delivery's current attempt.
 func (s *session) perform(d *delivery, job *steps.Job, work task.Work) *task.Result {
 	a := d.current
-	if !s.admit(d) || a.ctx.Err() != nil {
+	if s.recalled(d) || !s.admit(d) || a.ctx.Err() != nil {
 		return s.unstarted(a.Errand)
 	}
 	result := s.w.Executor.Run(a.ctx, job, work, a.live)

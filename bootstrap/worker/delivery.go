@@ -59,6 +59,13 @@ func (s *session) admit(d *delivery) bool {
 	return s.wants(d.current)
 }
 
+// recalled reports whether the coordinator wants no more of a delivery's attempts started.
+func (s *session) recalled(d *delivery) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.head.Recalled) > 0 && slices.Contains(s.head.Recalled, d.ClaimName())
+}
+
 // isLast reports whether no attempt follows the current one.
 func (s *session) isLast(d *delivery) bool {
 	s.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -254,14 +255,21 @@ func TestItemsThatTurnLongSpreadOverTheFleet(t *testing.T) {
 	})
 }
 
-func TestAFailureCancelsItemsThatWereHandedBackUnstarted(t *testing.T) {
+func TestAFailureRecallsQueuedItemsAndLetsRunningOnesFinish(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.workers(1, 2)
-		r.start(sweep(2000, `item <= 1000 ? "1ms" : item == 1001 ? "not a time" : "1s"`))
-		time.Sleep(10 * time.Minute)
-		long := len(r.naps.of("work")) - 1001
-		if r.Logf("%d ran after the failure", long); long > 80 {
-			r.Error("want at most one for each message that can be queued")
+		// The short items leave many messages in the queue.
+		r.start(sweep(2000, `item <= 1000 ? "1ms" : item == 1001 ? "not a time" : "3s"`))
+		time.Sleep(time.Hour)
+		naps := r.naps.of("work")
+		failure := naps[slices.IndexFunc(naps, func(one nap) bool { return one.from.Equal(one.to) })]
+		if late := naps[len(naps)-1].from.Sub(failure.to); late > 1500*time.Millisecond {
+			r.Errorf("an item began %s after the failure", late)
+		}
+		for _, one := range naps {
+			if took := one.to.Sub(one.from); took > time.Millisecond && took != 3*time.Second {
+				r.Errorf("a running item was stopped after %s", took)
+			}
 		}
 	})
 }

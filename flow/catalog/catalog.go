@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jobflow/jobflow/flow"
+	"github.com/jobflow/jobflow/flow/history"
 	"github.com/jobflow/jobflow/flow/journal"
 	"github.com/jobflow/jobflow/flow/layout"
 	"github.com/jobflow/jobflow/infra"
@@ -134,7 +135,7 @@ func (c *Catalog) update(ctx context.Context, ids []string) {
 	for i, id := range ids {
 		switch head := heads[i]; {
 		case errs[i] == nil:
-			head.Stop, head.Yielded = nil, nil
+			head.Orders = history.Orders{}
 			c.heads[id] = &head
 		case errors.Is(errs[i], fs.ErrNotExist):
 			delete(c.heads, id)

@@ -116,7 +116,7 @@ func (o Office) TakeOver(ctx context.Context, head journal.Head, revision Revisi
 	charge := &Charge{Run: run, journal: j, head: head}
 	claim := head.Head
 	claim.Epoch, claim.State, claim.Ended, claim.Error = max(head.Epoch, run.Epoch)+1, flow.Running, time.Time{}, ""
-	claim.Stop, claim.Yielded, claim.Pools = nil, nil, nil
+	claim.Orders, claim.Pools = history.Orders{}, nil
 	o.sign(&charge.head, claim)
 	// Nothing renews the head during the drain, and a shorter lease would have successors replace each other for ever.
 	if o.Root.Remote() {

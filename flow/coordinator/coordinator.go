@@ -237,7 +237,7 @@ func (c *coordinator) flush() {
 	}
 	if c.Root.Remote() {
 		c.fleets.want(c.machine.Demand())
-		c.lease.setYielded(c.machine.Yielded())
+		c.lease.order(c.machine.Yielded(), c.machine.Recalled())
 	}
 	c.send(effects.Send)
 	for _, commit := range effects.Commit {

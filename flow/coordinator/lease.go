@@ -26,9 +26,9 @@ type lease struct {
 	// held is closed once the head names this coordinator.
 	held chan struct{}
 
-	mu            sync.Mutex
-	stop, yielded []string
-	pools         []history.PoolUse
+	mu     sync.Mutex
+	orders history.Orders
+	pools  []history.PoolUse
 }
 
 func newLease(store infra.Store, root layout.Root, head journal.Head) *lease {
@@ -39,7 +39,8 @@ func newLease(store infra.Store, root layout.Root, head journal.Head) *lease {
 func (l *lease) keep(ctx context.Context) error {
 	for first := true; ; first = false {
 		l.mu.Lock()
-		l.head.Stop, l.head.Yielded, l.head.Pools = slices.Clone(l.stop), l.yielded, l.pools
+		l.head.Orders, l.head.Pools = l.orders, l.pools
+		l.head.Stop = slices.Clone(l.orders.Stop)
 		l.mu.Unlock()
 		if err := l.head.Write(context.WithoutCancel(ctx), l.store, l.root); err != nil {
 			return err
@@ -58,15 +59,16 @@ func (l *lease) keep(ctx context.Context) error {
 func (l *lease) addStop(attempt string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stop = append(l.stop[max(0, len(l.stop)+1-maxStops):], attempt)
+	stop := l.orders.Stop
+	l.orders.Stop = append(stop[max(0, len(stop)+1-maxStops):], attempt)
 	infra.Wake(l.changed)
 }
 
-func (l *lease) setYielded(attempts []string) {
+func (l *lease) order(yielded, recalled []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !slices.Equal(l.yielded, attempts) {
-		l.yielded = attempts
+	if !slices.Equal(l.orders.Yielded, yielded) || !slices.Equal(l.orders.Recalled, recalled) {
+		l.orders.Yielded, l.orders.Recalled = yielded, recalled
 		infra.Wake(l.changed)
 	}
 }

@@ -34,10 +34,17 @@ type Head struct {
 	// Nonce makes each write differ, and so have a version of its own.
 	Nonce string `json:"nonce,omitempty"`
 
+	Orders
+	Pools []PoolUse `json:"pools,omitempty"`
+}
+
+// Orders is what a coordinator tells workers about attempts that it has sent.
+type Orders struct {
 	// Stop lists the attempts that must not run, and Yielded those that hold no slot.
-	Stop    []string  `json:"stop,omitempty"`
-	Yielded []string  `json:"yielded,omitempty"`
-	Pools   []PoolUse `json:"pools,omitempty"`
+	Stop    []string `json:"stop,omitempty"`
+	Yielded []string `json:"yielded,omitempty"`
+	// Recalled lists the claims under which a running attempt may finish, but no other may start.
+	Recalled []string `json:"recalled,omitempty"`
 }
 
 // PoolUse is a scheduler pool's share of the slots and its use of them.

@@ -65,11 +65,3 @@ func (m *Machine) followers(lead *job, l *lane) []*job {
 	// There must be enough left for every other slot.
 	return alike[:min(int(convoyTime/pace)-1, maxConvoy-1, len(alike)/max(l.offer.Window, 1))]
 }
-
-// unstart treats a command that never had its turn in a convoy as one that has not been sent,
-// so that another's failure cancels it.
-func (m *Machine) unstart(n *node) {
-	if m.markUnstarted(n); n.halted {
-		m.stop(n, cancelled("an earlier step failed"))
-	}
-}

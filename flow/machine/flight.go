@@ -37,12 +37,15 @@ type flight struct {
 	// yielded says that it holds no slot, while it waits for those or for the store.
 	yielded bool
 	stopped bool
+	// opening says that this is a command of which nothing has run before.
+	opening bool
 }
 
 func (m *Machine) launch(j *job, ref task.Ref, l *lane, c *convoy) {
 	t := j.triesOf(ref)
 	id := task.Attempt{Job: j.ID, Ref: ref, Kind: task.KindOf(j.Outline.Stages[ref.Stage], ref.Stage), Number: m.attemptNumber(t)}
 	f := &flight{id: id, job: j, lane: l, convoy: c, order: m.next(), sent: m.now}
+	f.opening = j.leaf.node.unstarted && j.leaf.step.MapReduce == nil
 	c.lead = cmp.Or(c.lead, id)
 	j.turn.served = f.order
 	t.attempts++

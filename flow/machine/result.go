@@ -99,7 +99,7 @@ func (m *Machine) fail(f *flight, result task.Result) {
 	exhausted := false
 	switch failure.Class {
 	case task.HandedBack:
-		if f.id != f.convoy.lead && f.heard.IsZero() {
+		if f.queued() {
 			m.unstart(j.leaf.node)
 		}
 	case task.Declined:

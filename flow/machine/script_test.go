@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -34,6 +36,7 @@ const workerLease = 2 * time.Second
 //	ok ATTEMPT... [value=V] [count=N]     report a success, with a value and a counter; [ms=N] is its time
 //	program|fatal|lost|handed-back|declined|nothing ATTEMPT... [on=WORKER] [missing=MAP]
 //	beat|claimed ATTEMPT...               report attempts as running, or as another's
+//	recalled                              show the claims under which nothing more may start
 //	settling ATTEMPT                      say that an attempt only waits for the store
 //	wait TIME [ATTEMPT...]                let time pass, while those attempts are reported
 //	pause TIME                            let time pass with the coordinator frozen
@@ -145,6 +148,12 @@ func (s *script) do(c command) {
 	case "claimed":
 		for _, name := range c.words {
 			s.handle(machine.Reported{Report: task.Report{Lease: workerLease, Claimed: []task.Attempt{s.attempt(name)}}})
+		}
+	case "recalled":
+		for _, name := range slices.Sorted(maps.Keys(s.attempts)) {
+			if slices.Contains(s.machine.Recalled(), s.attempts[name].ID()) {
+				s.say("recall", name)
+			}
 		}
 	case "settling":
 		s.handle(machine.Settling{Attempt: s.attempt(c.words[0])})

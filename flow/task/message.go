@@ -2,6 +2,7 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -70,6 +71,9 @@ type Assignment struct {
 	// Backlog says that so many tasks follow that a worker may fetch its next one early.
 	Backlog bool `json:"backlog,omitempty"`
 }
+
+// ClaimName returns the name under which a worker claims the assignment.
+func (a Assignment) ClaimName() string { return cmp.Or(a.Claim, a.Attempt.ID()) }
 
 // Errands returns all that the assignment asks for, in order.
 func (a Assignment) Errands() []Errand { return append([]Errand{a.Errand}, a.Then...) }

@@ -31,6 +31,13 @@ const (
 	maxLinkTarget = 4096
 )
 
+const (
+	zipMagic   = "PK\x03\x04"
+	gzipMagic  = "\x1f\x8b"
+	bzip2Magic = "BZh"
+	zstdMagic  = "\x28\xb5\x2f\xfd"
+)
+
 var (
 	errTooManyEntries = fmt.Errorf("it holds more than the limit of %d entries", maxEntries)
 	errTruncated      = errors.New("it is truncated")
@@ -66,7 +73,7 @@ func checkArchive(ctx context.Context, artifact *steps.Artifact, bytes *content)
 // walkArchive visits the entries of an archive, whose format it tells from the first bytes.
 func walkArchive(ctx context.Context, archive io.ReaderAt, size int64, visit func(item) error) (err error) {
 	stream := bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), 64<<10)
-	if magic, _ := stream.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "PK\x05\x06" {
+	if magic, _ := stream.Peek(4); string(magic) == zipMagic || string(magic) == "PK\x05\x06" {
 		err = walkZip(archive, size, checked(ctx, size, visit))
 	} else {
 		err = walkTar(stream, checked(ctx, size, visit))
@@ -186,11 +193,11 @@ func checkEnd(plain io.Reader) error {
 
 func decompress(stream *bufio.Reader) (io.ReadCloser, error) {
 	switch magic, _ := stream.Peek(4); {
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+	case bytes.HasPrefix(magic, []byte(gzipMagic)):
 		return gzip.NewReader(stream)
-	case bytes.HasPrefix(magic, []byte("BZh")):
+	case bytes.HasPrefix(magic, []byte(bzip2Magic)):
 		return io.NopCloser(bzip2.NewReader(stream)), nil
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
+	case bytes.HasPrefix(magic, []byte(zstdMagic)):
 		decoder, err := zstd.NewReader(stream, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, err

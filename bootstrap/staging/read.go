@@ -6,41 +6,83 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/jobflow/jobflow/infra"
 	"github.com/jobflow/jobflow/steps"
 )
 
-// Read visits all that a task could run of an artifact: the entries of an archive, or else its
-// bytes, and its entries too if it has any. It need not have been stored yet.
+const (
+	// maxNesting is how many archives deep Read goes.
+	maxNesting = 4
+	// tarMagicAt is where a tar's first header names the format.
+	tarMagicAt = 257
+)
+
+// packedStarts begin a zip, one that can be run as a script, and the streams that may hold a tar.
+var packedStarts = []string{zipMagic, "#!", gzipMagic, bzip2Magic, zstdMagic}
+
+// Read visits all that a task could run of an artifact: the entries of an archive or folder, or else its
+// bytes, and the entries of any zip or tar among those. It need not have been stored yet.
 func Read(ctx context.Context, store infra.Store, artifact steps.Artifact, visit func(io.Reader) error) error {
 	bytes, err := load(ctx, store, artifact)
 	if err != nil {
 		return err
 	}
 	defer bytes.close()
-	size, visitItem := bytes.digest.size, func(it item) error { return visit(it.body) }
-	if artifact.Role == steps.RoleArchive && !artifact.Folder {
-		return walkArchive(ctx, bytes, size, visitItem)
+	d := &descent{visit: visit}
+	// One limit for all levels keeps a small archive of archives from expanding without end.
+	d.checkedEntry = checked(ctx, bytes.digest.size, d.entry)
+	if artifact.Unpacked() {
+		err = walkArchive(ctx, bytes, bytes.digest.size, d.entry)
+	} else {
+		err = d.file(bytes)
 	}
-	if !artifact.Folder {
-		visitIfPacked(ctx, bytes, visitItem)
-	}
-	return cmp.Or(context.Cause(ctx), visit(io.NewSectionReader(bytes, 0, size)))
+	return cmp.Or(context.Cause(ctx), err)
 }
 
-// visitIfPacked visits those entries of a zip or tar that can be read. Most files are neither.
-func visitIfPacked(ctx context.Context, bytes *content, visit func(item) error) {
+// descent reads through archives within archives.
+type descent struct {
+	visit        func(io.Reader) error
+	checkedEntry func(item) error
+	depth        int
+}
+
+// file visits some bytes, and those of their entries that can be read. Most files have none.
+func (d *descent) file(bytes *content) error {
 	size := bytes.digest.size
-	visit = checked(ctx, size, visit)
-	zipped, err := zip.NewReader(bytes, size)
+	if zipped, err := zip.NewReader(bytes, size); err != nil {
+		_ = walkTar(bufio.NewReader(io.NewSectionReader(bytes, 0, size)), d.checkedEntry)
+	} else {
+		for _, file := range zipped.File {
+			_ = visitZipped(file, d.checkedEntry)
+		}
+	}
+	return d.visit(io.NewSectionReader(bytes, 0, size))
+}
+
+func (d *descent) entry(it item) error {
+	d.depth++
+	defer func() { d.depth-- }()
+	body := bufio.NewReaderSize(it.body, tarBlock)
+	if start, _ := body.Peek(tarBlock); d.depth >= maxNesting || !mayBePacked(string(start)) {
+		return d.visit(body)
+	}
+	bytes, err := spool(it.size, func(to io.Writer) error {
+		_, err := body.WriteTo(to)
+		return err
+	})
 	if err != nil {
-		_ = walkTar(bufio.NewReader(io.NewSectionReader(bytes, 0, size)), visit)
-		return
+		return err
 	}
-	for _, file := range zipped.File {
-		_ = visitZipped(file, visit)
-	}
+	defer bytes.close()
+	return d.file(bytes)
+}
+
+func mayBePacked(start string) bool {
+	return slices.ContainsFunc(packedStarts, func(magic string) bool { return strings.HasPrefix(start, magic) }) ||
+		len(start) > tarMagicAt && strings.HasPrefix(start[tarMagicAt:], "ustar")
 }
 
 // load takes an artifact from its first sound copy, or else from its source.

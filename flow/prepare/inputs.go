@@ -148,13 +148,15 @@ func (p *Preparer) changedInput(ctx context.Context, ready Ready) string {
 	if err != nil {
 		return ""
 	}
-	versions := make(map[string]string, len(files))
-	for _, file := range files {
-		versions[file.Path] = file.Version
+	current := make(map[string]*task.File, len(files))
+	for i := range files {
+		current[files[i].Path] = &files[i]
 	}
 	for _, file := range splitter.Files() {
-		if source := file.Source(); versions[source.Path] != source.Version {
-			return source.Path
+		then, now := file.Source(), current[file.Source().Path]
+		// cp -p and tar can keep a file's version. Only jobflow touches scratch files, and may link to them.
+		if now == nil || now.Version != then.Version || then.Changed != 0 && now.Changed != then.Changed && !infra.Within(then.Path, p.root.Scratch(p.run)) {
+			return then.Path
 		}
 	}
 	return ""

@@ -31,6 +31,8 @@ type storedFile struct {
 	Entry    int           `json:"e,omitempty"`
 	Digest   string        `json:"d,omitempty"`
 	Withheld bool          `json:"w,omitempty"`
+	// Changed is the change time of a local source, which its version leaves out.
+	Changed int64 `json:"t,omitempty"`
 	// Splits holds the lengths of the file's splits, which follow one another.
 	Splits []int64 `json:"l,omitempty"`
 }
@@ -48,7 +50,7 @@ func (p *plan) Encode() ([]byte, error) {
 		shared := sharedStart(previous, file.Path)
 		stored.Files[i] = storedFile{
 			Shared: shared, Rest: file.Path[shared:], Size: file.Size, Version: file.Version,
-			Entry: file.Entry, Digest: file.Digest, Withheld: file.Withheld, Splits: lengths[first:],
+			Entry: file.Entry, Digest: file.Digest, Withheld: file.Withheld, Changed: file.Source().Changed, Splits: lengths[first:],
 		}
 		if file.Origin.Path != "" {
 			stored.Files[i].Origin = &file.Origin
@@ -88,6 +90,9 @@ func (k *kind) Restore(job *steps.Job, encoded []byte) (steps.Plan, error) {
 		p.files[i] = task.File{Object: infra.Object{Path: previous, Size: f.Size, Version: f.Version}, Entry: f.Entry, Digest: f.Digest, Withheld: f.Withheld}
 		if f.Origin != nil {
 			p.files[i].Origin = *f.Origin
+			p.files[i].Origin.Changed = f.Changed
+		} else {
+			p.files[i].Changed = f.Changed
 		}
 		var offset int64
 		for _, length := range f.Splits {

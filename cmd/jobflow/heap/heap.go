@@ -1,7 +1,7 @@
 // Package heap spaces the command's garbage collections out, and is imported for that effect.
 //
-// It must act before the AWS SDK's initialisers, which allocate enough to start a
-// collection. Go initialises a package as soon as its imports are, so it imports little.
+// The AWS SDK's initialisers together allocate enough to start a collection. Go takes packages
+// in order of name once their imports are ready, so this one imports little, to act before the last of them.
 package heap
 
 import (

@@ -9,28 +9,27 @@ import (
 	"github.com/jobflow/jobflow/infra"
 )
 
-// cancel has a step cancelled, and waits a while for it to end. It reports whether the step has ended or will.
-func (p *poller) cancel(step string, w *watcher) bool {
-	taken := make(chan struct{})
+// cancel has a step cancelled, and waits a while for it to end.
+func (p *poller) cancel(step string, w *watcher) {
+	taken, patience := make(chan struct{}), cancelPaces*p.engine.pace
 	p.mu.Lock()
 	w.cancelled = taken
 	p.mu.Unlock()
-	var end ending
 	select {
-	case end = <-w.ended:
-	case <-time.After(outagePaces * p.engine.pace):
-		end.running = true
 	case <-taken:
 		select {
 		case <-w.ended:
-		case <-time.After(cancelPaces * p.engine.pace):
+		case <-time.After(patience):
 			p.engine.say("EMR step %s on %s has not confirmed its cancellation", step, p.cluster)
 		}
+		return
+	case end := <-w.ended:
+		if end.err == nil {
+			return
+		}
+	case <-time.After(patience):
 	}
-	if end.running {
-		p.engine.say("EMR step %s on %s could not be cancelled, and may still be running", step, p.cluster)
-	}
-	return !end.running
+	p.engine.say("EMR step %[1]s could not be cancelled, and runs on while its cluster does: aws emr cancel-steps --cluster-id %[2]s --step-ids %[1]s", step, p.cluster)
 }
 
 // keepCancelling asks for all wanted cancellations in one call, and again if that fails.

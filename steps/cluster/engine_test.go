@@ -178,20 +178,24 @@ func TestCancellingCancelsTheSteps(t *testing.T) {
 	})
 }
 
-// cancelAmid cancels a running job once an operation has begun to fail that often.
-func (r *region) cancelAmid(operation string, fault error, times int) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Minute)
+// cancelAmid cancels a running job once an operation has begun to fail. It returns how long the job then took to end, and what it said.
+func (r *region) cancelAmid(operation string, fault error) (took time.Duration, said string) {
+	cancelled := time.Now().Add(5 * time.Minute)
+	ctx, cancel := context.WithDeadline(r.t.Context(), cancelled)
 	defer cancel()
-	time.AfterFunc(4*time.Minute, func() { r.change(func() { r.faults[operation] = slices.Repeat([]error{fault}, times) }) })
-	if _, err := run(ctx, r.engine(), countJob(1)); !errors.Is(err, context.DeadlineExceeded) {
+	time.AfterFunc(4*time.Minute, func() { r.change(func() { r.faults[operation] = slices.Repeat([]error{fault}, 1000) }) })
+	e := r.engine()
+	e.config.Say = func(text string) { r.change(func() { said += text + "\n" }) }
+	if _, err := run(ctx, e, countJob(1)); !errors.Is(err, context.DeadlineExceeded) {
 		r.t.Errorf("the job gave %v", err)
 	}
+	return time.Since(cancelled), said
 }
 
-func TestThrottlingDoesNotLeaveACancelledStepRunning(t *testing.T) {
-	for _, operation := range []string{"describe", "list", "cancel"} {
+func TestThrottledPollsDoNotLeaveACancelledStepRunning(t *testing.T) {
+	for _, operation := range []string{"describe", "list"} {
 		inRegion(t, func(t *testing.T, r *region) {
-			r.cancelAmid(operation, ErrThrottled, 15)
+			r.cancelAmid(operation, ErrThrottled)
 			r.change(func() {
 				if state := r.steps[0].State; state != "CANCELLED" {
 					t.Errorf("with %s throttled, the step is %s", operation, state)
@@ -201,12 +205,14 @@ func TestThrottlingDoesNotLeaveACancelledStepRunning(t *testing.T) {
 	}
 }
 
-func TestAResumeTakesUpAStepThatCouldNotBeCancelled(t *testing.T) {
-	inRegion(t, func(t *testing.T, r *region) {
-		r.cancelAmid("cancel", errDropped, 1000)
-		mustRun(t, r.engine(), 1)
-		r.wantMade(1, 1)
-	})
+func TestAStepThatCannotBeCancelledIsNamedWithinAMinute(t *testing.T) {
+	for _, fault := range []error{ErrThrottled, errors.New("access denied")} {
+		inRegion(t, func(t *testing.T, r *region) {
+			if took, said := r.cancelAmid("cancel", fault); took > time.Minute || !strings.Contains(said, "cancel-steps --cluster-id j-1 --step-ids s-1") {
+				t.Errorf("%v: after %s it had said:\n%s", fault, took, said)
+			}
+		})
+	}
 }
 
 func TestAClusterThatDiesIsReplacedOnlyByAResume(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// These are in paces: by default a poll every 6 s, 1 min for a cancelled step to
-	// end, and 10 min of failed polls or cancellations before the steps are given up.
+	// These are in paces: by default a poll every 6 s, 1 min for EMR to take a cancellation and
+	// 1 more for the step to end, and 10 min of failed polls before the steps are given up.
 	pollPaces   = 3
 	cancelPaces = 30
 	outagePaces = 300
@@ -25,8 +25,6 @@ const (
 type ending struct {
 	step, cluster Status
 	err           error
-	// running says that the step has neither ended nor been cancelled.
-	running bool
 }
 
 // watcher is one job that waits for its step.
@@ -58,7 +56,8 @@ func (p *poller) await(ctx context.Context, step string, status func(string)) en
 		return end
 	case <-ctx.Done():
 	}
-	return ending{err: context.Cause(ctx), running: !p.cancel(step, w)}
+	p.cancel(step, w)
+	return ending{err: context.Cause(ctx)}
 }
 
 func (p *poller) watch(step string, w *watcher) (forget func()) {
@@ -90,7 +89,7 @@ func (p *poller) run(ctx context.Context) {
 		case time.Since(answered) < outagePaces*p.engine.pace:
 			p.sayOnce("cannot be polled, still trying: " + err.Error())
 		default:
-			p.endAll(ending{err: fmt.Errorf("poll EMR cluster %s: %w", p.cluster, err), running: true})
+			p.endAll(ending{err: fmt.Errorf("poll EMR cluster %s: %w", p.cluster, err)})
 		}
 	}
 }

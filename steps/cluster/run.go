@@ -126,8 +126,8 @@ func (e *Engine) finish(ctx context.Context, attempt *steps.Attempt, s *submissi
 			attempt.Status(text)
 		}
 	})
-	if end.running {
-		return task.Output{}, end.err // A resume takes the step up again.
+	if end.err != nil && ctx.Err() == nil {
+		return task.Output{}, end.err // The step may still be running.
 	}
 	record.Settled = true
 	if err := save(context.WithoutCancel(ctx), e.store, e.submittedPath(s.job), record); err != nil || end.err != nil {

@@ -39,6 +39,8 @@ type flight struct {
 	stopped bool
 	// opening says that this is a command of which nothing has run before.
 	opening bool
+	// recalled is when a tick first saw that it must not start.
+	recalled time.Time
 }
 
 func (m *Machine) launch(j *job, ref task.Ref, l *lane, c *convoy) {
@@ -174,6 +176,7 @@ func (Tick) apply(m *Machine) {
 		j.endBackOff(m.now)
 	}
 	m.expireLeases()
+	m.expireRecalls()
 	for _, l := range m.sortedLanes() {
 		if l.fleet() {
 			m.reclaim(l)
@@ -189,6 +192,7 @@ func (m *Machine) excuseSilence(pause time.Duration) {
 		if !f.heard.IsZero() {
 			f.heard = f.heard.Add(pause)
 		}
+		f.recalled = time.Time{}
 	}
 }
 

@@ -131,6 +131,15 @@ func (p *Preparer) list(ctx context.Context, query input.Query) ([]task.File, er
 	return files, nil
 }
 
+// unstampOwn clears the change time of the run's own outputs. It moves when the links that their commit left are removed.
+func (p *Preparer) unstampOwn(files []task.File) {
+	for i := range files {
+		if files[i].Changed != 0 && p.made(files[i].Path) {
+			files[i].Changed = 0
+		}
+	}
+}
+
 // changedInput names an input of a restored job that has been edited or removed since,
 // as after a fix to the data. New files do not count, nor does an input that is out of reach.
 func (p *Preparer) changedInput(ctx context.Context, ready Ready) string {
@@ -154,8 +163,8 @@ func (p *Preparer) changedInput(ctx context.Context, ready Ready) string {
 	}
 	for _, file := range splitter.Files() {
 		then, now := file.Source(), current[file.Source().Path]
-		// cp -p and tar can keep a file's version. Only jobflow touches scratch files, and may link to them.
-		if now == nil || now.Version != then.Version || then.Changed != 0 && now.Changed != then.Changed && !infra.Within(then.Path, p.root.Scratch(p.run)) {
+		// cp -p and tar can keep a file's version.
+		if now == nil || now.Version != then.Version || then.Changed != 0 && now.Changed != then.Changed {
 			return then.Path
 		}
 	}

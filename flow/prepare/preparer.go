@@ -161,6 +161,7 @@ func (p *Preparer) build(ctx context.Context, request Request) (ready Ready, ski
 	if err != nil {
 		return Ready{}, false, err
 	}
+	p.unstampOwn(files)
 	if job.Step.Wait > 0 {
 		// The files may have come with the input.
 		started = p.stager.Now()

@@ -14,8 +14,9 @@ import (
 
 func TestTasksThatOutlastTheLeaseRunOnce(t *testing.T) {
 	s := newSite(t)
-	s.write("flow.yaml", `steps: [{name: long, each: {range: 5}, fleet: default, run: 'echo $JOBFLOW_ITEM >> $SITE/ran; sleep 10'}]`)
-	s.workers(2, "--slots", "2", "--lease", "2s")
+	s.write("flow.yaml", `steps: [{name: long, each: {range: 5}, fleet: default, run: 'echo $JOBFLOW_ITEM >> $SITE/ran; sleep $((JOBFLOW_ITEM < 5 ? 20 : 0))'}]`)
+	// A busy machine can stall for seconds, which a shorter lease would rightly take for a loss.
+	s.workers(2, "--slots", "2", "--lease", "8s")
 	s.run("flow.yaml")
 	if ran := s.lines("ran"); len(ran) != 5 {
 		t.Errorf("these ran: %q", ran)

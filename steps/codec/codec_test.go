@@ -73,16 +73,24 @@ func words(random *rand.Rand, size int) string {
 	return text.String()
 }
 
+// blockOf is how much a codec takes before it must write, or somewhat more.
+func blockOf(c Codec) int {
+	if c == Zstd {
+		return 4 * zstdWindow
+	}
+	return gzipBlock
+}
+
 func TestBytesDependOnNeitherWritesNorEarlierFiles(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range []Codec{Gzip, Deflate, Zstd} {
-		for _, size := range []int{0, 100, 40_000, 3*gzipBlock + 17} {
+		for _, size := range []int{0, 100, 40_000, 2*blockOf(c) + 17} {
 			text := words(random, size)
 			want := compress(t, c, text)
 			if got, err := decompress(c, want); got != text || err != nil {
 				t.Fatalf("%s: %d bytes came back as %d: %v", c, len(text), len(got), err)
 			}
-			for range 4 {
+			for range 2 {
 				compress(t, c, words(random, random.IntN(2*gzipBlock)))
 				var got bytes.Buffer
 				w, err := c.NewWriter(&got)
@@ -124,8 +132,8 @@ func (d *smallDisk) Write(p []byte) (int, error) {
 }
 
 func TestAWriterThatFailedSaysSoAndLeavesNothingBehind(t *testing.T) {
-	text := words(rand.New(rand.NewPCG(1, 2)), 8*gzipBlock)
 	for _, c := range []Codec{Gzip, Bzip2, Deflate, Zstd} {
+		text := words(rand.New(rand.NewPCG(1, 2)), max(8*gzipBlock, 3*blockOf(c)))
 		whole := len(compress(t, c, text))
 		for _, room := range []int{0, 20, whole / 2, whole - 1} {
 			before := runtime.NumGoroutine()

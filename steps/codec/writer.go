@@ -11,11 +11,14 @@ import (
 	"github.com/klauspost/pgzip"
 )
 
-// gzip is slow, and a job often has only one reducer, so it compresses several blocks at once.
+// A job often has only one reducer, so gzip and zstd compress several blocks at once.
 // These are constants so that a file's bytes do not depend on the machine that wrote it.
 const (
 	gzipBlock  = 256 << 10
 	gzipBlocks = 4
+	// A zstd block is four windows long, and several are held in memory.
+	zstdWindow = 1 << 20
+	zstdBlocks = 2
 )
 
 // NewWriter compresses into sink, as one stream. It may write to sink from another
@@ -36,7 +39,8 @@ func (c Codec) NewWriter(sink io.Writer) (io.WriteCloser, error) {
 	case Zstd:
 		var err error
 		w := zstdEncoders.take(sink, func() (encoder *zstd.Encoder) {
-			encoder, err = zstd.NewWriter(sink, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
+			encoder, err = zstd.NewWriter(sink, zstd.WithZeroFrames(true), zstd.WithWindowSize(zstdWindow),
+				zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(zstdBlocks))
 			return encoder
 		})
 		return w, err

@@ -84,13 +84,18 @@ func blockOf(c Codec) int {
 func TestBytesDependOnNeitherWritesNorEarlierFiles(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range []Codec{Gzip, Deflate, Zstd} {
-		for _, size := range []int{0, 100, 40_000, 2*blockOf(c) + 17} {
+		for _, size := range []int{0, 100, 40_000, 3*gzipBlock + 17, 2*blockOf(c) + 17} {
 			text := words(random, size)
 			want := compress(t, c, text)
 			if got, err := decompress(c, want); got != text || err != nil {
 				t.Fatalf("%s: %d bytes came back as %d: %v", c, len(text), len(got), err)
 			}
-			for range 2 {
+			passes := 4
+			if size > zstdWindow {
+				// The race detector takes seconds over each.
+				passes = 2
+			}
+			for range passes {
 				compress(t, c, words(random, random.IntN(2*gzipBlock)))
 				var got bytes.Buffer
 				w, err := c.NewWriter(&got)

@@ -32,7 +32,7 @@ func Read(ctx context.Context, store infra.Store, artifact steps.Artifact, visit
 	}
 	defer bytes.close()
 	d := &descent{visit: visit}
-	// One limit for all levels keeps a small archive of archives from expanding without end.
+	// One limit for all inner levels keeps a small archive of archives from expanding without end.
 	d.checkedEntry = checked(ctx, bytes.digest.size, d.entry)
 	if artifact.Unpacked() {
 		err = walkArchive(ctx, bytes, bytes.digest.size, d.entry)

@@ -169,7 +169,7 @@ func (e *each) start() {
 	switch start := (history.Start{Item: fmt.Sprintf("%.*s", itemLabel, n.scope.Item.String())}); {
 	case e.m.recall(n), e.m.takeUp(n, start):
 	case e.node.halted:
-		e.m.end(n, cancelled("an earlier step failed"))
+		e.m.end(n, cancelledByHalt())
 	case e.m.admit(n, e.condition):
 		e.m.begin(n, start)
 	}
@@ -192,7 +192,7 @@ func (e *each) outcome() history.Outcome {
 	case e.cancelled != "":
 		return cancelled(e.cancelled)
 	case len(e.results) < e.count:
-		return cancelled("an earlier step failed")
+		return cancelledByHalt()
 	}
 	ran := slices.DeleteFunc(e.results, func(r itemResult) bool { return !r.ran })
 	// A list that is short for want of input must not pass for the whole.

@@ -59,6 +59,9 @@ func (m *Machine) stop(n *node, verdict history.Outcome) {
 	m.wake(n)
 }
 
+// cancelledByHalt is the outcome of what a halted node no longer starts.
+func cancelledByHalt() history.Outcome { return cancelled("an earlier step failed") }
+
 // cancelledWith is the outcome of what is inside a node that has a verdict.
 func cancelledWith(n *node) history.Outcome {
 	return cancelled(cmp.Or(n.verdict.Reason, cmp.Or(n.path, "the run")+" failed"))

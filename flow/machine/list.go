@@ -137,7 +137,7 @@ func (l *list) start(i int) {
 	case l.node.verdict != nil:
 		m.end(n, cancelledWith(l.node))
 	case l.node.halted && !n.handler:
-		m.end(n, cancelled("an earlier step failed"))
+		m.end(n, cancelledByHalt())
 	case withheld.name != "" && !n.handler:
 		m.end(n, starved("results", withheld))
 	case m.admit(n, condition):

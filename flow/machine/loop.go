@@ -71,7 +71,7 @@ func (l *loop) judge() (outcome history.Outcome, over bool) {
 		}
 	}
 	next := l.m.run.Step(history.RoundPath(l.node.path, l.rounds+1))
-	return cancelled("an earlier step failed"), l.node.halted && (next == nil || !next.State.Ended() && !next.Underway)
+	return cancelledByHalt(), l.node.halted && (next == nil || !next.State.Ended() && !next.Underway)
 }
 
 func (l *loop) untilHolds() (bool, error) {

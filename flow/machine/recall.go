@@ -34,7 +34,7 @@ func (m *Machine) expireRecalls() {
 			continue
 		}
 		if f.recalled = cmp.Or(f.recalled, m.now); m.now.Sub(f.recalled) > f.lane.lease() {
-			m.stop(f.job.leaf.node, cancelled("an earlier step failed"))
+			m.stop(f.job.leaf.node, cancelledByHalt())
 		}
 	}
 }
@@ -43,6 +43,6 @@ func (m *Machine) expireRecalls() {
 // so that another's failure cancels it.
 func (m *Machine) unstart(n *node) {
 	if m.markUnstarted(n); n.halted {
-		m.stop(n, cancelled("an earlier step failed"))
+		m.stop(n, cancelledByHalt())
 	}
 }

@@ -162,7 +162,8 @@ func (p *Preparer) changedInput(ctx context.Context, ready Ready) string {
 		current[files[i].Path] = &files[i]
 	}
 	for _, file := range splitter.Files() {
-		then, now := file.Source(), current[file.Source().Path]
+		then := file.Source()
+		now := current[then.Path]
 		// cp -p and tar can keep a file's version.
 		if now == nil || now.Version != then.Version || then.Changed != 0 && now.Changed != then.Changed {
 			return then.Path
